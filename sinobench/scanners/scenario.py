@@ -25,7 +25,8 @@ PROTOCOL_VERSION = 2
 STANDARD_RING = Arcs(800, 180)
 STANDARD_LENGTH_MM = 225.0
 MAX_BED_BINS = 1_000_000_000
-OPTIONAL = ("tof_ps", "length_mm", "blur_mm")  # no part of the hash unless they are set
+# These are no part of the hash while they have their defaults.
+OPTIONAL = ("tof_ps", "length_mm", "blur_mm", "energy_window_kev", "energy_resolution")
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,9 @@ class Scenario:
         tof_ps: The coincidence timing resolution (FWHM), or None for no timing.
         length_mm: The detectors' axial length. It makes the scenario 3D.
         blur_mm: The FWHM of the detectors' Gaussian blur.
+        energy_window_kev: The lowest and highest measured energy at which a photon counts.
+        energy_resolution: The FWHM of the measured energy at 511 keV, as a share of that. The
+            FWHM grows as the root of the energy. The analytic simulation uses neither setting.
     """
 
     name: str
@@ -63,6 +67,8 @@ class Scenario:
     tof_ps: float | None = None
     length_mm: float | None = None
     blur_mm: float = 0.0
+    energy_window_kev: tuple[float, float] = (425.0, 650.0)
+    energy_resolution: float = 0.0
 
     def __post_init__(self) -> None:
         parts = [self.missing] if isinstance(self.missing, Missing) else self.missing
@@ -74,6 +80,7 @@ class Scenario:
             if getattr(self, name) % 1:
                 raise InputError(f"{name} must be a whole number, not {getattr(self, name)}")
         check_range(self, "blur_mm", 0, 50)
+        self._check_energies()
         if self.noisy:
             check_range(self, "counts", 1, 1e12)
         if self.tof_ps == inf:
@@ -83,6 +90,15 @@ class Scenario:
         if self.length_mm is not None:
             check_range(self, "length_mm", self.geometry.pixel_mm, 5000)
             self._check_3d()
+
+    def _check_energies(self) -> None:
+        object.__setattr__(self, "energy_window_kev", window := tuple(self.energy_window_kev))
+        if not (len(window) == 2 and 100 <= window[0] < 511 < window[1] < inf):
+            raise InputError(
+                "energy_window_kev must be [low, high], with low from 100 to under 511 and high "
+                f"above 511, not {list(window)}"
+            )
+        check_range(self, "energy_resolution", 0, 0.5)
 
     def _check_3d(self) -> None:
         surfaces = {
@@ -144,7 +160,10 @@ class Scenario:
                 with naming(part.path):
                     values["path"] = hash_files([part.path])
         del settings["name"], settings["summary"]
-        return {key: value for key, value in settings.items() if value or key not in OPTIONAL}
+        for name in OPTIONAL:
+            if getattr(self, name) == getattr(Scenario, name):
+                del settings[name]
+        return settings
 
     @property
     def hash(self) -> str:

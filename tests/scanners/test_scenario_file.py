@@ -38,6 +38,14 @@ def test_with_a_base_only_what_is_written_changes(read):
     assert scenario == replace(KNOWN["walk-through"], counts=float("inf"), **changes)
 
 
+def test_the_energy_settings_enter_the_hash_only_when_they_change(read):
+    usual = read(BASE + "energy_window_kev = [425, 650]\nenergy_resolution = 0")
+    assert usual.hash == KNOWN["gap60"].hash
+    assert not {"energy_window_kev", "energy_resolution"} & set(usual.settings)
+    other = read(BASE + "energy_window_kev = [350, 650]\nenergy_resolution = 0.2").settings
+    assert (other["energy_window_kev"], other["energy_resolution"]) == ([350, 650], 0.2)
+
+
 def test_several_parts_of_every_kind(read):
     scenario = read(
         """missing = [
@@ -96,6 +104,9 @@ def test_a_registered_name_is_only_for_its_own_numbers(read):
         (BASE + "counts = nan", "counts must be from 1"),
         (BASE + "iterations = 2.5", "iterations should be a valid integer"),
         (BASE + "background = 30", "background must be from 0 to 0.99"),
+        (BASE + "energy_window_kev = [0.425, 0.65]", "energy_window_kev must be"),
+        (BASE + "energy_window_kev = 425", "energy_window_kev should be a valid array"),
+        (BASE + "energy_resolution = 12", "energy_resolution must be from 0 to 0.5"),
         (BASE + 'name = ""', "name must be"),
         (BASE + "geometry = 128", "geometry: it must be a table"),
         (BASE + "geometry.pixels = 0", "geometry: pixels must be"),
