@@ -154,6 +154,10 @@ class Registry:
         for kind, records in offered.items():
             getattr(self, kind).update({record.name: record for record in records})
             self._code |= {(kind, record.name): code for record in records}
+        # A method that declares its weights does not depend on those of the plugin's others.
+        if trained := [method for method in offered["methods"] if method.weights]:
+            shared = code.without_weights(path for method in trained for path in method.weights)
+            self._code |= {("methods", method.name): shared for method in trained}
 
 
 def _listed(values: Any) -> Iterable[Any]:

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 import sysconfig
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -37,10 +37,12 @@ class Code:
     Attributes:
         modules: The code and data files of each top-level module or package.
         named: Other files that the code names, by their path from the plugin's folder.
+        weights: Those of the files that are left out of the hash, as they are hashed as weights.
     """
 
     modules: Mapping[str, list[Path]]
     named: Mapping[str, Path] = field(default_factory=dict)
+    weights: Set[Path] = frozenset()
 
     @property
     def files(self) -> list[Path]:
@@ -65,7 +67,19 @@ class Code:
             shared = Path(os.path.commonpath(files))
             root = next((p for p in (shared, *shared.parents) if p.name == module), shared).parent
             by_name |= {file.relative_to(root).as_posix(): file for file in files}
-        return hash_named({n: f for n, f in by_name.items() if (f.suffix in SUFFIXES) == code})
+        counted = ((name, file) for name, file in by_name.items() if file not in self.weights)
+        return hash_named({n: f for n, f in counted if (f.suffix in SUFFIXES) == code})
+
+    def without_weights(self, paths: Iterable[Path]) -> "Code":
+        """Leave files or folders of weights out of the hash, but for any that hold code."""
+        places, weights = {file: file.resolve() for file in self.files}, set()
+        for path in (Path(path).resolve() for path in paths):
+            inside = {file for file, place in places.items() if place.is_relative_to(path)}
+            if not any(file.suffix in SUFFIXES for file in inside):
+                weights |= inside
+        code = replace(self, weights=weights)
+        vars(code)["_code_hash"] = self._code_hash  # as it was when the plugin was imported
+        return code
 
     def including(self, *functions: Function | None) -> "Code":
         """Return this code together with the packages that define the functions."""
@@ -76,7 +90,7 @@ class Code:
         if others._outdated():
             raise InputError(f"{', '.join(others.modules)} changed after import; restart Python")
         others._remember()
-        return Code({**self.modules, **others.modules}, self.named)
+        return replace(self, modules={**self.modules, **others.modules})
 
     def _modules_in_memory(self) -> dict[str, Any]:
         return {n: m for n, m in sys.modules.copy().items() if n.partition(".")[0] in self.modules}

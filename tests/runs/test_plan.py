@@ -233,6 +233,24 @@ def test_two_modules_that_swap_names(bench, package):
     assert scores["level"] == scores["fill:value=2"]
 
 
+def test_retraining_one_network_of_a_package_leaves_the_others_results(bench, package):
+    networks = (
+        'level), *(sinobench.Method(n, level, weights=[Path(__file__).parent / n]) for n in "ab"'
+    )
+    write_plugin(package / "__init__.py", function=networks)
+    for name in "a/net.pt", "b/net.pt", "config.json":
+        (package / name).parent.mkdir(exist_ok=True)
+        (package / name).write_text("1")
+
+    def rerun_after_editing(name):
+        (package / name).write_text("2")
+        return {path.parent.name.partition("-")[0] for path in bench.run("a b level").new}
+
+    bench.run("a b level")
+    assert rerun_after_editing("a/net.pt") == {"a", "level"}  # which declares none, so may read any
+    assert rerun_after_editing("config.json") == {"a", "b", "level"}
+
+
 def test_results_notes_and_hidden_files_in_a_package_do_not_count(bench, package):
     write_plugin(package / "__init__.py")
     out = package / "results"
