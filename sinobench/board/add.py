@@ -50,12 +50,12 @@ def add_runs(
         candidates.sort(key=lambda e: (e.archived, not e.run.setup.sampling.lesion_response))
         for candidate in candidates:
             try:
-                entry = _checked(candidate, board, installed, options)
+                entry = checked_entry(candidate, board, installed, options)
             except (InputError, Unavailable) as cause:
                 causes.append(str(cause))
                 continue
             earlier = None if options.overwrite else board.get(name)
-            if earlier and _is_up_to_date(earlier, entry, installed):
+            if earlier and is_up_to_date(earlier, entry, installed):
                 report.kept.append(earlier)
             else:
                 write_entry(entry, folder)
@@ -84,19 +84,21 @@ def _candidates(
     return named
 
 
-def _checked(
+def checked_entry(
     entry: Entry, board: dict[str, Entry], installed: Installed, options: AddOptions
 ) -> Entry:
+    """Return an entry as it goes on the board, or raise the reason to refuse it."""
     check_entry(entry, installed)
     if entry.run.setup.identity["source"] != installed.choice(entry).hashes["source"]:
         raise Stale("the method's source has changed since, so run it again")
     check_table(entry, board.values())
     if (earlier := board.get(entry.name)) and earlier.package != entry.package:
         raise InputError(f"the board has a method of that name from {earlier.package}")
-    return _with_description(entry, board.values(), options) if entry.local_data else entry
+    return with_description(entry, board.values(), options) if entry.local_data else entry
 
 
-def _with_description(entry: Entry, board: Iterable[Entry], options: AddOptions) -> Entry:
+def with_description(entry: Entry, board: Iterable[Entry], options: AddOptions) -> Entry:
+    """Give an entry on data from a path their description and credit."""
     setup = entry.run.setup
     same = (other for other in board if other.local_data and other.run.studies == entry.run.studies)
     known = next((other.run.setup.about for other in same), {})
@@ -109,7 +111,7 @@ def _with_description(entry: Entry, board: Iterable[Entry], options: AddOptions)
     return replace(entry, run=replace(entry.run, setup=replace(setup, about=setup.about | words)))
 
 
-def _is_up_to_date(earlier: Entry, entry: Entry, installed: Installed) -> bool:
+def is_up_to_date(earlier: Entry, entry: Entry, installed: Installed) -> bool:
     """Return whether the earlier entry is valid and has all the new one's scores."""
     old, new = earlier.run, entry.run
     try:

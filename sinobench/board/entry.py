@@ -1,4 +1,4 @@
-"""Entries: published runs, kept in a board's folder. docs/leaderboard.md gives the format.
+"""Entries: published runs, kept in a board's folder. docs/maintaining.md gives the format.
 
     DATA/SCENARIO/METHOD.json    what was run, on what, and the command that reproduces it
     DATA/SCENARIO/METHOD.csv     one row of scores for each study

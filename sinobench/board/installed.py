@@ -26,7 +26,7 @@ class Installed:
     def __init__(self, registry: Registry, data: Sequence[str] = ()) -> None:
         self.registry = registry
         given = {name: registry.dataset(name) for name in data}
-        self.given = {dataset.name for dataset in given.values()}
+        self.given = {dataset.name: dataset for dataset in given.values()}
         self.local = {d.name: _cached(d) for n, d in given.items() if n not in registry.datasets}
         self._named = {name: _cached(dataset) for name, dataset in registry.datasets.items()}
         self._choices = {choice.spec: choice for choice in REFERENCE_CHOICES}
@@ -45,8 +45,11 @@ class Installed:
 
     def data(self, entry: Entry) -> Dataset:
         """Return an entry's data set, after checking that all its test studies are here."""
-        name = entry.run.setup.dataset
-        data = (self.local if entry.local_data else self._named).get(name)
+        return self.data_named(entry.run.setup.dataset, entry.local_data)
+
+    def data_named(self, name: str, local: bool) -> Dataset:
+        """Do as `data` does, for a registered data set or a `local` one."""
+        data = (self.local if local else self._named).get(name)
         if data is None:
             raise Unavailable(f"{name} is not here; give its folder as --data PATH")
         try:

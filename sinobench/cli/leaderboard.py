@@ -1,15 +1,19 @@
 """`sinobench leaderboard`."""
 
 import secrets
+from collections.abc import Collection
+from math import inf
 from pathlib import Path
+from time import monotonic
 from typing import Annotated, Any
 
-from typer import Option, Typer
+from typer import Exit, Option, Typer
 
 from sinobench.cli import options
-from sinobench.errors import InputError, MethodError
+from sinobench.errors import InputError, MethodError, one_of
 from sinobench.plugin.registry import Registry
 from sinobench.report.terminal import output, plain, progress_bar, say
+from sinobench.runs.plan import Plan
 from sinobench.runs.store import Store
 
 app = Typer(no_args_is_help=True, help="Enter results, verify them and build the site.")
@@ -66,6 +70,57 @@ def add(
             f"with a line in {board / 'requirements.txt'}."
         )
     options.exit_on([InputError(f"{name}: {why}") for name, why in report.refused.items()])
+
+
+@app.command()
+def fill(
+    method: OnlyMethods = None,
+    scenario: OnlyScenarios = None,
+    data: OnlyData = None,
+    scans: Annotated[
+        list[str] | None,
+        Option(metavar="PATH", help="Scans for the tables named after their folder. Repeatable."),
+    ] = None,
+    minutes: Annotated[
+        float | None, Option(min=0, help="Begin no study after this time. 0 only lists the holes.")
+    ] = None,
+    board: Board = BOARD,
+    out: Annotated[Path, Option(metavar="DIR", help="Where results are stored.")] = RESULTS
+    / "fill",
+    workers: Annotated[int | None, Option(min=1, help="Use N processes, or N GPUs.")] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask cluster.")] = None,
+    device: options.Device = "auto",
+    plugin: options.Plugins = None,
+) -> None:
+    """Score and enter all that the board's fill.toml lists and the board lacks. It resumes."""
+    from sinobench.board.entry import EntryFilter
+    from sinobench.board.fill import fill_board, hole_lines
+    from sinobench.board.fill_file import read_wanted, select_tables
+    from sinobench.board.installed import Installed
+    from sinobench.runs.runner import execute
+
+    deadline = monotonic() + 60 * (inf if minutes is None else minutes)
+    registry = Registry(plugin)
+    listed = read_wanted(board, registry)
+    paths = [*(scans or ()), *(name for name in data or () if name not in {t.data for t in listed})]
+    installed = Installed(registry, paths)
+    for name in installed.given:
+        one_of("data set", name, dict.fromkeys(table.data for table in listed))
+    only = [registry.dataset(name).name if name in paths else name for name in data or ()]
+    tables = select_tables(listed, EntryFilter(method or (), scenario or (), only))
+
+    def score(plan: Plan, specs: Collection[str]) -> Any:
+        name = plan.scenarios[0].name
+        with progress_bar(f"{plan.data.name}/{name}", 1) as bar:
+            how = Store(out), device, bar.update, workers, scheduler
+            return execute(plan, *how, {(name, s) for s in specs}, lambda: monotonic() >= deadline)
+
+    with options.scoring():
+        holes = list(hole_lines(fill_board(tables, board, installed, score)))
+    for line in holes:
+        output.print(plain(line), soft_wrap=True)
+    if holes:
+        raise Exit(1)
 
 
 @app.command()

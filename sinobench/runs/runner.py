@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product
+from itertools import product, takewhile
 
 from sinobench.errors import InputError, MethodError
 from sinobench.plugin.choice import Choice
@@ -28,12 +28,13 @@ def execute(
     workers: int | None = None,
     scheduler: str | None = None,
     only: Collection[tuple[str, str]] | None = None,
+    stop: Callable[[], bool] = lambda: False,
 ) -> tuple[list[Run], list[Failure]]:
     """Score a plan here, on `workers` or at `scheduler`. Return all its runs, and the errors.
 
     A failing method is dropped from its scenario, and an unreadable study is skipped.
     Only this process writes to the store. `only` has the pairs of a scenario's name and a method's
-    spec to score; by default, all.
+    spec to score; by default, all. Once `stop()` is true, no further task begins.
     """
     if workers is not None and scheduler is not None:
         raise InputError("give either workers or a scheduler, not both")
@@ -45,14 +46,15 @@ def execute(
         resolve_device(device)
 
     queue = TaskQueue(plan, store, progress, only)
-    if tasks := len(list(queue.tasks())):
+    if not stop() and (tasks := len(list(queue.tasks()))):
+        due = takewhile(lambda _: not stop(), queue.tasks())
         if workers is None and scheduler is None:
-            results = _in_this_process(queue, device)
+            results = _in_this_process(queue, due, device)
         else:
             from sinobench.runs.cluster import on_cluster
 
             progress(0, "waiting for workers")
-            results = on_cluster(plan, queue.tasks(), device, scheduler, min(workers or 1, tasks))
+            results = on_cluster(plan, due, device, scheduler, min(workers or 1, tasks))
         with closing(results):
             for task, spec, result in results:
                 queue.record(task, spec, result)
@@ -163,10 +165,12 @@ def _open_run(plan: Plan, choice: Choice, scenario: Scenario, store: Store | Non
     return state
 
 
-def _in_this_process(queue: TaskQueue, device: str) -> Generator[TaskResult, None, None]:
+def _in_this_process(
+    queue: TaskQueue, tasks: Iterator[Task], device: str
+) -> Generator[TaskResult, None, None]:
     from sinobench.runs.scoring import Scorer
     from sinobench.tomography.products import resolve_device
 
     scorer = Scorer(queue.plan, resolve_device(device))
-    for task in queue.tasks():
+    for task in tasks:
         yield from scorer(task, partial(queue.begin_draw, task))
