@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import numpy as np
     from torch import Tensor
 
+    from sinobench.acquisition.measured.agreement import Agreement
     from sinobench.contract.scan import Scan
 
 File = str | Path
@@ -34,6 +35,9 @@ class PlacedImage:
             (slices, views, bins) unless all axes were asked for.
         scan: The data with the same axes, as a method is given them: in effective counts.
         notes: What was read, derived, left out and written.
+        scatter_fraction: The estimated share of the measured counts, or None if there is none.
+        randoms_fraction: Likewise.
+        agreement: How well the image explains the counts that the method was given.
     """
 
     image: np.ndarray
@@ -41,6 +45,9 @@ class PlacedImage:
     sinogram: np.ndarray
     scan: Scan
     notes: tuple[str, ...]
+    scatter_fraction: float | None
+    randoms_fraction: float | None
+    agreement: Agreement
 
 
 def reconstruct(
@@ -53,6 +60,7 @@ def reconstruct(
     attenuation: File | None = None,
     normalisation: File | None = None,
     background: File | None = None,
+    estimate: bool = True,
     iterations: int | None = None,
     slice_mm: float | None = None,
     axial_mm: tuple[float, float] | None = None,
@@ -75,6 +83,7 @@ def reconstruct(
         attenuation: A CT or a map in 1/cm as NIfTI or Interfile, or a factor for each bin.
         normalisation: 1 / efficiency for each bin.
         background: The expected scatter and randoms, in counts.
+        estimate: Whether to estimate scatter and randoms, if the data have no background.
         iterations: Of MLEM. By default, the scenario's.
         slice_mm: The slices' thickness.
         axial_mm: Where the detectors begin and end along the events' z.
@@ -91,6 +100,7 @@ def reconstruct(
     if all_axes and not volumetric:
         raise InputError("--all-axes needs a method that takes tilts and time bins, and no --rebin")
 
+    from sinobench.acquisition.measured.agreement import agreement
     from sinobench.acquisition.measured.load import Rebinning, load_acquisition
     from sinobench.acquisition.measured.sinograms import save_sinogram
     from sinobench.acquisition.noise import seed_from
@@ -109,6 +119,7 @@ def reconstruct(
             attenuation=_path(attenuation),
             normalisation=_path(normalisation),
             background=_path(background),
+            estimate=estimate,
             progress=bar.update,
         )
     preview_file = _preview_beside(image_file) if image_file else None
@@ -127,6 +138,7 @@ def reconstruct(
     image = made.image
     completed = made.sinogram if scan is given else _completed(flat, image)
     unit = measured.count_unit
+    fit = agreement(given, given.expected(image), unit)
     values, counts = image.cpu().numpy(), completed.cpu().mul_(unit).numpy()
 
     if sinogram_file:
@@ -144,9 +156,10 @@ def reconstruct(
         "{} slices of {} x {} pixels, ".format(*values.shape)
         + "{:.4g} x {:.4g} x {:.4g} mm; ".format(*measured.grid.voxel_mm)
         + f"{1 - flat.mask.count_nonzero() / flat.mask.numel():.0%} of the bins are missing",
+        str(fit),
         *(f"Wrote {file}" for file in written),
     )
-    return PlacedImage(values, measured.grid.affine, counts, scan, notes)
+    return PlacedImage(values, measured.grid.affine, counts, scan, notes, *measured.fractions, fit)
 
 
 def _completed(scan: Scan, image: Tensor) -> Tensor:

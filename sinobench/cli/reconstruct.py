@@ -35,6 +35,9 @@ def reconstruct(
     background: Annotated[
         Path | None, Option(metavar="FILE", help="Expected scatter and randoms, as .npy or .hs.")
     ] = None,
+    estimate: Annotated[
+        bool, Option(help="Estimate scatter and randoms, if the data have no background.")
+    ] = True,
     iterations: Annotated[
         int | None, Option(min=1, max=10_000, help="Of MLEM; by default, the scenario's.")
     ] = None,

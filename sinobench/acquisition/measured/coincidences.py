@@ -5,6 +5,7 @@ and writes through ITK. Their y is therefore the opposite of a scenario's.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import hypot, inf
@@ -13,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from sinobench.acquisition.acquisition import axial_grid
+from sinobench.acquisition.measured.background.delayed import with_delayed
 from sinobench.acquisition.measured.binning import add_events, line_coordinates
 from sinobench.acquisition.measured.crystals import Crystals, detector_from, fit_to_hits
 from sinobench.acquisition.measured.stacks import RawData, Stacks, constant, volumetric_shape
@@ -20,7 +22,7 @@ from sinobench.acquisition.measured.timing import NO_TIMES, check_timing, resolu
 from sinobench.errors import InputError
 from sinobench.io.grid import Grid
 from sinobench.io.raw.arrays import check_size
-from sinobench.io.raw.events import EventFile, Events
+from sinobench.io.raw.events import Delayed, EventFile, Events
 from sinobench.scanners.acceptance import axial_acceptance, live_lines
 from sinobench.scanners.cells import closed_acceptance, live_share
 from sinobench.scanners.masks import measured_bins
@@ -88,6 +90,29 @@ class Scanner:
         counts *= share > 0
         return Stacks(counts, share > 0, factors, constant(0, counts.ndim), geometry, binning)
 
+    def raw_data(
+        self,
+        planes: np.ndarray,
+        cells: np.ndarray | None,
+        binned: tuple[Geometry, Binning] | None,
+        path: Path,
+        notes: tuple[str, ...] = (),
+    ) -> RawData:
+        """Describe the 2D sinograms `planes`, and the same events in `cells` if `binned`."""
+        first_mm = self.low_mm + self.slice_mm / 2
+        return RawData(
+            rebinned=self.stacks(planes, None),
+            volumetric=None if cells is None else self.stacks(cells, binned),
+            grid=axial_grid(self.scenario.geometry, self.slices, self.slice_mm, first_mm),
+            files=(path,),
+            notes=notes,
+            list_mode=True,
+            more_axes=True,
+            blur_mm=hypot(self.scenario.blur_mm, binning_blur_mm(*binned)) if binned else None,
+            scenario=replace(self.scenario, missing=tuple(self.detectors), length_mm=None),
+            max_dz_mm=0 if self.planar else self.max_dz_mm,
+        )
+
 
 def from_events(
     path: Path,
@@ -112,14 +137,19 @@ def from_events(
         check_timing(sample, tof_ps, scanner.detectors)
 
     rng, total, within, used = np.random.default_rng(0), 0, 0, 0
+    delayed, reach_mm = np.zeros(planes.shape, np.float32), 0.0
     for chunk, done in file.chunks:
         chunk = replace(chunk, hits=chunk.hits * TO_SCANNER - [0, 0, scanner.low_mm])
         events = scanner.crystals.spread(chunk, scanner.detectors[0], rng)
+        progress(done)
+        if isinstance(chunk, Delayed):
+            _add_to_planes(delayed, events, scanner)
+            continue
+        reach_mm = max(reach_mm, abs(events.offsets_mm).max())
         inside, live = _add_to_planes(planes, events, scanner)
         if binned and cells is not None:
             add_events(cells, events[live], *binned)
         total, within, used = total + len(events), within + inside.sum(), used + live.sum()
-        progress(done)
 
     crystals, low_mm = scanner.crystals, scanner.low_mm
     notes = (
@@ -130,17 +160,9 @@ def from_events(
         *file.notes,
         *([NO_TIMES] if volumetric and scanner.scenario.tof_ps and not timed else []),
     )
-    grid = axial_grid(geometry, slices, scanner.slice_mm, low_mm + scanner.slice_mm / 2)
-    return RawData(
-        rebinned=scanner.stacks(planes, None),
-        volumetric=None if cells is None else scanner.stacks(cells, binned),
-        grid=Grid(grid.shape, file.alignment @ grid.affine),
-        files=(path,),
-        notes=notes,
-        list_mode=True,
-        more_axes=True,
-        blur_mm=hypot(scanner.scenario.blur_mm, binning_blur_mm(*binned)) if binned else None,
-    )
+    data = scanner.raw_data(planes, cells, binned, path, notes)
+    data = replace(data, grid=Grid(data.grid.shape, file.alignment @ data.grid.affine))
+    return with_delayed(data, delayed, reach_mm) if delayed.any() else data
 
 
 def _fit_scanner(
@@ -150,7 +172,7 @@ def _fit_scanner(
     axial_mm: tuple[float, float] | None,
     max_dz_mm: float,
 ) -> Scanner:
-    scenario = _described(file, scenario)
+    scenario = _with_energies(file, _described(file, scenario))
     # Crystals are recognised by being hit more than once, so a list of them goes in twice.
     hits = file.sample.hits if file.crystals is None else np.tile(file.crystals, (2, 1))
     hits = hits * TO_SCANNER
@@ -182,6 +204,15 @@ def _described(file: EventFile, scenario: Scenario | None) -> Scenario:
     across_mm = detector.width_mm if isinstance(detector, Panels) else 0.75 * detector.diameter_mm
     pixel_mm = min(Geometry.pixel_mm, across_mm / Geometry.pixels)
     return Scenario("the file's", (detector,), Geometry(pixel_mm=pixel_mm))
+
+
+def _with_energies(file: EventFile, scenario: Scenario) -> Scenario:
+    """Take the energy settings that the file states, unless the user gave others."""
+    for name in ("energy_window_kev", "energy_resolution"):
+        if getattr(file, name) and getattr(scenario, name) == getattr(Scenario, name):
+            with suppress(InputError):  # a placeholder, such as a window from 0
+                scenario = replace(scenario, **{name: getattr(file, name)})
+    return scenario
 
 
 def _axial_range(

@@ -21,6 +21,8 @@ from sinobench.io.grid import GridImage, regrid
 from sinobench.io.images.attenuation import to_attenuation_per_mm
 from sinobench.io.images.image_files import files_of, is_image_file, read_image_file
 from sinobench.io.raw.arrays import read_stack
+from sinobench.tomography.binning import Binning
+from sinobench.tomography.geometry import Geometry
 from sinobench.tomography.projector import Projector
 from sinobench.tomography.volume_projector import VolumeProjector
 
@@ -119,11 +121,13 @@ def _with_attenuation_image(data: RawData, path: Path) -> RawData:
 
 
 def _attenuated(data: Stacks, per_mm: np.ndarray) -> Stacks:
-    """Multiply the factors by exp(-line integral) of an image on the data's grid."""
-    image = torch.from_numpy(per_mm * np.float32(-data.geometry.pixel_mm))
-    if data.binning:
-        project = VolumeProjector(data.geometry, data.binning)
-        survival = project.to_time_bins(project.untimed()(image).exp_())
-    else:
-        survival = Projector(data.geometry)(image).exp_()
-    return replace(data, factors=times(data.factors, survival.numpy()))
+    return replace(data, factors=times(data.factors, survival(per_mm, data.geometry, data.binning)))
+
+
+def survival(per_mm: np.ndarray, geometry: Geometry, binning: Binning | None) -> np.ndarray:
+    """Return exp(-line integral) of an attenuation image, for each bin."""
+    image = torch.from_numpy(per_mm * np.float32(-geometry.pixel_mm))
+    if not binning:
+        return Projector(geometry)(image).exp_().numpy()
+    project = VolumeProjector(geometry, binning)
+    return project.to_time_bins(project.untimed()(image).exp_()).numpy()

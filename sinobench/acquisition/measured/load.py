@@ -1,7 +1,7 @@
 """Choosing the reader for a file, adding the corrections, and making scans of the result."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from sinobench.acquisition.acquisition import Acquisition
+from sinobench.acquisition.measured.background.summary import Fractions, completed_model
 from sinobench.acquisition.measured.coincidences import from_events
 from sinobench.acquisition.measured.corrections import corrected
 from sinobench.acquisition.measured.noise_level import count_unit
@@ -70,10 +71,12 @@ class MeasuredAcquisition(Acquisition):
         count_unit: The value of one count in the file's units. Both scans' counts, factors and
             background are divided by it, so their counts are effective ones and their image is
             the file's.
+        fractions: Of scatter and of randoms, in `volumetric` if there is one.
     """
 
     volumetric: Scan | None = None
     count_unit: float = 1.0
+    fractions: Fractions = field(default_factory=Fractions)
 
 
 def load_acquisition(
@@ -85,9 +88,14 @@ def load_acquisition(
     attenuation: Path | None = None,
     normalisation: Path | None = None,
     background: Path | None = None,
+    estimate: bool = True,
     progress: Callable[[float], object] = lambda share: None,
 ) -> MeasuredAcquisition:
-    """Read measured data onto the CPU. Of the scenario, only the scanner and the grid count."""
+    """Read measured data onto the CPU. Of the scenario, only the scanner and the grid count.
+
+    If `estimate`, data that have no background get one: randoms from their delayed events, and
+    with an attenuation image also scatter.
+    """
     parts = scenario.missing if scenario else ()
     if any(isinstance(p, Wedge) and p.gap_degrees and p.start_degrees is None for p in parts):
         raise InputError(
@@ -105,7 +113,9 @@ def load_acquisition(
         data = from_interfile(path, scenario, volumetric, progress, beside, **settings)
     else:
         with naming(path):
-            data = _read(path, scenario, rebinning, volumetric, progress)
+            data = _read(
+                path, scenario, rebinning, volumetric, progress, estimate and not background
+            )
     _refuse_empty(data, path)
     for role, file in corrections.items():
         with naming(file):
@@ -115,13 +125,17 @@ def load_acquisition(
     flat, cells = data.rebinned, data.volumetric if volumetric else None
     unit = 1.0 if data.list_mode else count_unit(flat, data.step)
     blur_mm = scenario.blur_mm if scenario else 0.0
+    scans = [_scan(stacks, data, unit, blur_mm) for stacks in (cells, flat) if stacks]
+    own = bool(background) or (not data.delayed and bool(flat.background.any()))
+    scans, fractions, found = completed_model(scans, data, own, estimate)
     return MeasuredAcquisition(
-        scan=_scan(flat, data, unit, blur_mm),
+        scan=scans[-1],
         grid=data.grid,
         files=(*data.files, *(part.path for part in parts if isinstance(part, MaskFile))),
-        notes=(*data.notes, *_noise_note(unit), *_axes_note(cells, data.more_axes)),
-        volumetric=_scan(cells, data, unit, blur_mm) if cells else None,
+        notes=(*data.notes, *_noise_note(unit), *found, *_axes_note(cells, data.more_axes)),
+        volumetric=scans[0] if cells else None,
         count_unit=unit or 1.0,
+        fractions=fractions,
     )
 
 
@@ -131,12 +145,14 @@ def _read(
     rebinning: Rebinning,
     volumetric: bool,
     progress: Callable[[float], object],
+    delayed: bool,
 ) -> RawData:
     suffix, for_events = path.suffix.lower(), ("slice_mm", "axial_mm", "max_dz_mm")
     if is_petsird(path) or suffix == ".petsird":
-        opened, settings = open_petsird(path), rebinning.only(*for_events)
+        opened, settings = open_petsird(path, delayed), rebinning.only(*for_events)
     elif suffix == ".root":
-        opened = open_gate(path, rebinning.tree, bool(volumetric and scenario and scenario.tof_ps))
+        times = bool(volumetric and scenario and scenario.tof_ps)
+        opened = open_gate(path, rebinning.tree, times, delayed)
         settings = replace(rebinning, tree=None).only(*for_events)
     elif suffix in (".npy", ".npz"):
         return from_numpy(path, scenario, **rebinning.only("slice_mm"))

@@ -25,6 +25,7 @@ from sinobench.io.raw.arrays import check_size
 from sinobench.io.raw.interfile import Projections, Segment, read_projections
 from sinobench.scanners.masks import measured_bins
 from sinobench.scanners.scenario import Scenario
+from sinobench.scanners.shapes import DeadBlocks, Detector
 from sinobench.tomography.binning import Binning, choose_binning
 from sinobench.tomography.geometry import Geometry
 from sinobench.tomography.overlap import overlaps
@@ -147,6 +148,18 @@ def from_interfile(
         notes=tuple(notes),
         step=common_step(source.sample()),
         more_axes=len(source.segments) > 1 or len(source.time_places) > 1,
+        scenario=_with_ring(scenario or Scenario("the file's", ()), source),
+        max_dz_mm=max(segment.reach_mm for segment in source.segments),
+    )
+
+
+def _with_ring(scenario: Scenario, source: Projections) -> Scenario:
+    """Give the scenario the header's ring, unless it has detectors of its own."""
+    described = any(isinstance(part, Detector) for part in scenario.missing)
+    if described or (source.radius_mm or 0) < 5:
+        return scenario
+    return replace(
+        scenario, missing=(DeadBlocks(2 * (source.radius_mm or 0), 360),), length_mm=None
     )
 
 

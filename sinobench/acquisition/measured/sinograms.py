@@ -1,6 +1,7 @@
 """Sinograms that are in our convention already, from NumPy's files and back."""
 
 from dataclasses import replace
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +62,8 @@ def from_numpy(path: Path, scenario: Scenario | None, *, slice_mm: float | None 
         cells, flat = None, Stacks(counts, mask & live, with_nominal(factors), background, geometry)
     notes = (NO_TIMES,) if scenario and scenario.tof_ps and not (binning and binning.tof_ps) else ()
     data = RawData(flat, cells, grid, (path,), notes, common_step(counts), more_axes=bool(cells))
+    oblique = binning.oblique if binning else scenario and scenario.length_mm
+    data = replace(data, scenario=scenario, max_dz_mm=inf if oblique else 0)
     return replace(data, blur_mm=float(arrays["blur_mm"])) if "blur_mm" in arrays else data
 
 

@@ -1,15 +1,19 @@
 """Measured data as arrays, between reading them and handing them to a method."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import psutil
+from torch import Tensor
 
+from sinobench.contract.scan import Scan
 from sinobench.errors import InputError
 from sinobench.io.grid import Grid
 from sinobench.io.raw.arrays import MAX_BINS
+from sinobench.scanners.scenario import Scenario
 from sinobench.tomography.binning import Binning
 from sinobench.tomography.geometry import Geometry
 
@@ -48,6 +52,9 @@ class RawData:
         more_axes: Whether the file has oblique lines or times, used or not.
         attenuation: The attenuation image in 1/mm, (slices, rows, columns), if one was given.
         blur_mm: The blur in the model of the volumetric data, if it is not the scenario's.
+        scenario: The user's, with what the file tells of its detectors and their energies.
+        max_dz_mm: How far apart along the axis the ends of a line may be.
+        delayed: Whether the background is the randoms alone, from delayed events.
     """
 
     rebinned: Stacks
@@ -60,6 +67,9 @@ class RawData:
     more_axes: bool = False
     attenuation: np.ndarray | None = None
     blur_mm: float | None = None
+    scenario: Scenario | None = None
+    max_dz_mm: float = math.inf
+    delayed: bool = False
 
 
 def volumetric_shape(slices: int, geometry: Geometry, binning: Binning) -> tuple[int, ...]:
@@ -117,3 +127,16 @@ def times(stack: np.ndarray, other: np.ndarray) -> np.ndarray:
     """Multiply, in the first stack's memory if the product fits there."""
     fits = np.broadcast_shapes(stack.shape, other.shape) == stack.shape
     return np.multiply(stack, other, out=stack if fits else None)
+
+
+def block_sums(values: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
+    """Add up blocks with these sizes along each axis. The last ones may be smaller."""
+    for axis, size in enumerate(sizes):
+        if size > 1:
+            values = np.add.reduceat(values, range(0, values.shape[axis], size), axis)
+    return values
+
+
+def measured_total(values: Tensor, scan: Scan) -> float:
+    """Add up a stack of the scan's shape over its measured bins."""
+    return sum(float((plane * mask).sum()) for plane, mask in zip(values, scan.mask, strict=True))

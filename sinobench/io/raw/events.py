@@ -35,6 +35,10 @@ class Events:
         return Events(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
 
 
+class Delayed(Events):
+    """Coincidences in a delayed window. They are as many as the randoms, and have no offsets."""
+
+
 @dataclass(frozen=True, eq=False)
 class EventFile:
     """An open file of coincidences.
@@ -42,12 +46,15 @@ class EventFile:
     Attributes:
         sample: About `CHUNK` events, or all if there are fewer.
         chunks: All the events, each chunk with the share of the file that has been read.
+            Some chunks are `Delayed`, if those were asked for.
         timed: Whether the events have offsets.
         tof_ps: The timing resolution (FWHM), if the file states it.
         time_bin_mm: The width of the bins that the offsets were stored in, if any.
         crystals: The centre of every crystal, (crystals, xyz), if the file lists them.
         alignment: (4, 4), from the hits' coordinates to left, posterior and superior.
         notes: What the reader applied or left out.
+        energy_window_kev: Its low and high end, if the file states them.
+        energy_resolution: The FWHM at 511 keV as a share of that, if the file states it.
     """
 
     sample: Events
@@ -58,3 +65,5 @@ class EventFile:
     crystals: np.ndarray | None = None
     alignment: np.ndarray = field(default_factory=lambda: np.eye(4))
     notes: tuple[str, ...] = ()
+    energy_window_kev: tuple[float, float] | None = None
+    energy_resolution: float | None = None

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 import uproot
 
 from sinobench.errors import InputError
-from sinobench.io.raw.events import CHUNK, MAX_EVENTS, EventFile, Events
+from sinobench.io.raw.events import CHUNK, MAX_EVENTS, Delayed, EventFile, Events
 from sinobench.tomography.binning import MM_PER_PS
 
 BRANCH_NAMES = (
@@ -20,6 +21,7 @@ BRANCH_NAMES = (
 )
 PS_PER_UNIT = {"time": 1e12, "GlobalTime": 1e3}  # GATE 9's seconds and GATE 10's nanoseconds
 USUAL_TREE = "Coincidences"
+DELAYED_TREE = "delay"  # is part of its name, in any case
 SAMPLE_PARTS = 8
 
 
@@ -60,10 +62,13 @@ class Coincidences:
 
 
 @contextmanager
-def open_gate(path: Path, tree: str | None = None, times: bool = False) -> Iterator[EventFile]:
+def open_gate(
+    path: Path, tree: str | None = None, times: bool = False, delayed: bool = False
+) -> Iterator[EventFile]:
     """Open the tree with both photons' positions; among several, `tree` or "Coincidences".
 
-    The photons' times are read if `times` asks for them and the tree has them.
+    The photons' times are read if `times` asks for them and the tree has them. If `delayed`,
+    the events of the delayed window's tree follow the prompts.
     """
     with path.open("rb") as stream:
         if stream.read(4) != b"root":
@@ -71,12 +76,16 @@ def open_gate(path: Path, tree: str | None = None, times: bool = False) -> Itera
         with uproot.open(stream, array_cache=None) as file:
             if path.stat().st_size < file.file.fEND:
                 raise InputError(f"it is cut short: its header promises {file.file.fEND:,} bytes")
-            events = _choose(_candidates(file, times), tree)
+            found = _candidates(file, times)
+            name = _choose(found, tree)
+            events, late = found[name], _delayed_tree(found, name) if delayed else None
             if not len(events):
                 raise InputError("it holds no coincidences")
-            if len(events) > MAX_EVENTS:
-                raise InputError(f"{len(events):,} events are past the limit of {MAX_EVENTS:,}")
-            yield EventFile(events.sample(), events.chunks(), timed=events.clock is not None)
+            if (most := max(len(events), len(late or ()))) > MAX_EVENTS:
+                raise InputError(f"{most:,} events are past the limit of {MAX_EVENTS:,}")
+            after = ((Delayed(**vars(each)), 1.0) for each, _ in (late.chunks() if late else ()))
+            chunks = chain(events.chunks(), after)
+            yield EventFile(events.sample(), chunks, timed=events.clock is not None)
 
 
 def _candidates(file: Any, times: bool) -> dict[str, Coincidences]:
@@ -93,14 +102,23 @@ def _candidates(file: Any, times: bool) -> dict[str, Coincidences]:
     return found
 
 
-def _choose(found: dict[str, Coincidences], name: str | None) -> Coincidences:
+def _choose(found: dict[str, Coincidences], name: str | None) -> str:
     if not found:
         examples = ", ".join(pattern.format(axis="X", photon=1) for pattern in BRANCH_NAMES)
         raise InputError(
             f"no tree has both photons' x, y and z (branches such as {examples}). "
             "Singles and hits must go through a coincidence sorter first"
         )
-    name = name or (next(iter(found)) if len(found) == 1 else USUAL_TREE)
+    prompts = [each for each in found if DELAYED_TREE not in each.lower()] or list(found)
+    name = name or (prompts[0] if len(prompts) == 1 else USUAL_TREE)
     if name not in found:
         raise InputError(f"its coincidences are in {', '.join(found)}; choose one with --tree")
-    return found[name]
+    return name
+
+
+def _delayed_tree(found: dict[str, Coincidences], prompts: str) -> Coincidences | None:
+    """Return the only delayed tree, or among several the only one that is named after `prompts`."""
+    names = [name for name in found if DELAYED_TREE in name.lower()]
+    if len(names) > 1:
+        names = [name for name in names if prompts.lower() in name.lower()]
+    return replace(found[names[0]], clock=None) if len(names) == 1 and names != [prompts] else None

@@ -1,4 +1,4 @@
-"""Reading the prompts of a PETSIRD list-mode file, through the `petsird` library."""
+"""Reading the coincidences of a PETSIRD list-mode file, through the `petsird` library."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from sinobench.errors import InputError, require
-from sinobench.io.raw.events import CHUNK, MAX_EVENTS, EventFile, Events
+from sinobench.io.raw.events import CHUNK, MAX_EVENTS, Delayed, EventFile, Events
 from sinobench.tomography.binning import MM_PER_PS
 
 MAGIC = b"yardl"
@@ -39,7 +39,7 @@ def is_petsird(path: Path) -> bool:
 
 
 @contextmanager
-def open_petsird(path: Path) -> Iterator[EventFile]:
+def open_petsird(path: Path, delayed: bool = False) -> Iterator[EventFile]:
     """Open a binary file. An event is weighted by the inverse of its two crystals' efficiencies."""
     petsird = require("petsird", "petsird")
     if (size := path.stat().st_size) > MAX_BYTES:
@@ -54,14 +54,15 @@ def open_petsird(path: Path) -> Iterator[EventFile]:
             ) from error
         scanner = reader.read_header().scanner
         modules = _modules(scanner)
-        chunks = _chunks(reader, scanner, modules, stream, size)
+        chunks = _chunks(reader, scanner, modules, stream, size, delayed)
         first = next(chunks, None)
-        if first is None:
+        if first is None or isinstance(first[0], Delayed):
             raise InputError("it holds no prompt coincidences")
         bins_mm = [np.diff(each.edges) for row in scanner.tof_bin_edges for each in row]
         timed = all(len(widths) > 1 for widths in bins_mm)
         fwhm_mm = float(max(chain.from_iterable(scanner.tof_resolution), default=0))
         weighted = any(np.ptp(each.efficiencies) for each in modules)
+        edges_kev = [float(edge) for each in scanner.event_energy_bin_edges for edge in each.edges]
         yield EventFile(
             sample=first[0],
             chunks=chain([first], chunks),
@@ -71,6 +72,8 @@ def open_petsird(path: Path) -> Iterator[EventFile]:
             crystals=np.concatenate([each.centres for each in modules]),
             alignment=_matrix(scanner.gantry_alignment) if scanner.gantry_alignment else np.eye(4),
             notes=("Events are weighted by their crystals' efficiencies",) if weighted else (),
+            energy_window_kev=(min(edges_kev), max(edges_kev)) if edges_kev else None,
+            energy_resolution=float(max(scanner.energy_resolution_at_511, default=0)),
         )
 
 
@@ -99,23 +102,38 @@ def _modules(scanner: Any) -> list[Modules]:
 
 
 def _chunks(
-    reader: Any, scanner: Any, modules: list[Modules], stream: BinaryIO, size: int
+    reader: Any, scanner: Any, modules: list[Modules], stream: BinaryIO, size: int, delayed: bool
 ) -> Iterator[tuple[Events, float]]:
-    rng, parts, waiting = np.random.default_rng(0), [], 0
+    """Yield chunks of prompts, each followed by the delayed events of the same time blocks."""
+    rng, waiting = np.random.default_rng(0), 0
+    prompts: list[Events] = []
+    late: list[Events] = []
+
+    def read(rows: list[list[list[Any]]], timed: bool) -> Iterator[Events]:
+        for first, row in enumerate(rows):
+            for second, events in enumerate(row):
+                if events:
+                    edges_mm = scanner.tof_bin_edges[first][second].edges if timed else None
+                    yield _events(events, modules[first], modules[second], edges_mm, rng)
+
+    def flush(done: float) -> Iterator[tuple[Events, float]]:
+        if prompts:
+            yield Events.concatenate(prompts), done
+        if late:
+            yield Delayed(**vars(Events.concatenate(late))), done
+        del prompts[:], late[:]
+
     for block in reader.read_time_blocks():
         _refuse_movement(block)
-        rows = block.value.prompt_events if block.tag == "EventTimeBlock" else []
-        for first, row in enumerate(rows):
-            for second, prompts in enumerate(row):
-                if prompts:
-                    edges_mm = scanner.tof_bin_edges[first][second].edges
-                    parts.append(_events(prompts, modules[first], modules[second], edges_mm, rng))
-                    waiting += len(prompts)
-        if waiting >= CHUNK:
-            yield Events.concatenate(parts), stream.tell() / size
-            parts, waiting = [], 0
-    if parts:
-        yield Events.concatenate(parts), 1.0
+        if block.tag != "EventTimeBlock":
+            continue
+        new = list(read(block.value.prompt_events, timed=True))
+        prompts += new
+        late += read(block.value.delayed_events if delayed else [], timed=False)
+        if (waiting := waiting + sum(map(len, new))) >= CHUNK:
+            yield from flush(stream.tell() / size)
+            waiting = 0
+    yield from flush(1.0)
 
 
 def _refuse_movement(block: Any) -> None:
@@ -126,18 +144,25 @@ def _refuse_movement(block: Any) -> None:
 
 
 def _events(
-    prompts: list[Any], one: Modules, two: Modules, edges_mm: np.ndarray, rng: np.random.Generator
+    listed: list[Any],
+    one: Modules,
+    two: Modules,
+    edges_mm: np.ndarray | None,
+    rng: np.random.Generator,
 ) -> Events:
-    """Look up the crystals, and draw each offset evenly from its time bin."""
-    first, second, time = np.array([(*each.detection_bins, each.tof_idx) for each in prompts]).T
+    """Look up the crystals, and draw each offset evenly from its time bin, if it has `edges_mm`."""
+    first, second, time = np.array([(*each.detection_bins, each.tof_idx) for each in listed]).T
     first, second = first // one.energies, second // two.energies
     if first.max() >= len(one.centres) or second.max() >= len(two.centres):
         raise InputError("an event names a detection bin that the scanner does not have")
-    if time.max() >= len(edges_mm) - 1:
-        raise InputError("an event names a time bin that the scanner does not have")
+    offsets_mm = np.zeros(len(time))
+    if edges_mm is not None:
+        if time.max() >= len(edges_mm) - 1:
+            raise InputError("an event names a time bin that the scanner does not have")
+        offsets_mm = np.interp(time + rng.random(len(time)), np.arange(len(edges_mm)), edges_mm)
     efficiency = one.efficiencies[first] * two.efficiencies[second]
     return Events(
         np.stack([one.centres[first], two.centres[second]], axis=1),
-        np.interp(time + rng.random(len(time)), np.arange(len(edges_mm)), edges_mm),
+        offsets_mm,
         (1 / np.where(efficiency > 0, efficiency, np.inf)).astype(np.float32),
     )

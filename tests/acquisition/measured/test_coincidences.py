@@ -269,7 +269,7 @@ def test_points_between_panels_come_back_along_every_axis(write, clock):
         assert hottest(result, source[0]) == pytest.approx(source, abs=3)
     assert result.image.sum() == pytest.approx(100_000, rel=0.04)
     assert result.sinogram.shape == result.scan.sinogram.shape == (24, 60, 48)
-    assert ("time bins at 200 ps" in result.notes[-2]) == bool(clock)
+    assert ("time bins at 200 ps" in result.notes[-3]) == bool(clock)
     assert any("no usable times" in note for note in result.notes) == (not clock)
 
 
@@ -335,7 +335,7 @@ def test_a_2d_method_gets_rebinned_data_and_all_axes_can_be_kept(write, tmp_path
     path, scenario = write(hits, **gate_10_times(times_ps)), replace(scanner(PANELS), tof_ps=200)
     flat = sinobench.Method("flat", lambda scan: sinobench.Image(scan.mlem()))
     rebinned = sinobench.reconstruct(path, flat, scenario)
-    assert "given 2D sinograms" in rebinned.notes[-2]
+    assert "given 2D sinograms" in rebinned.notes[-3]
     forced = sinobench.reconstruct(path, "masked-mlem", scenario, rebin=True)
     assert np.array_equal(forced.image, rebinned.image)
     with pytest.raises(InputError, match="--all-axes needs"):

@@ -225,7 +225,7 @@ def test_time_bins_place_the_blob_where_a_gap_would_smear_it(write, keys, form):
     result, untimed = (
         sinobench.reconstruct(path, "masked-mlem", scenario, rebin=r) for r in (False, True)
     )
-    assert "time bins at" in result.notes[-2]
+    assert "time bins at" in result.notes[-3]
     assert centre(result) == pytest.approx([40, 15, -24], abs=1.5)
     assert spread_mm(result)[1] < 0.7 * spread_mm(untimed)[1]
     assert result.image.sum() == pytest.approx(untimed.image.sum(), rel=0.05)

@@ -103,7 +103,7 @@ def test_the_file_describes_its_own_scanner_and_timing(write, shape, scenario):
     peak = np.unravel_index(result.image.argmax(), result.image.shape)
     assert (result.affine @ [*peak, 1])[:3] == pytest.approx([40, 25, 490], abs=3)
     assert "z = -40 to 40 mm, with a crystal pitch of 4 x 4 mm" in result.notes[1]
-    assert "time bins at 307 ps" in result.notes[-2]  # 300 ps, and the file's bins of 10 mm
+    assert "time bins at 307 ps" in result.notes[-3]  # 300 ps, and the file's bins of 10 mm
 
 
 def test_events_are_weighted_by_their_crystals_efficiencies(write):

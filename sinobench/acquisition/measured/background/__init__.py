@@ -1,0 +1,1 @@
+"""Estimating the scatter and randoms in measured data."""
