@@ -10,6 +10,7 @@ import typer
 from sinobench.cli import (
     compare,
     data,
+    gate,
     leaderboard,
     listing,
     options,
@@ -33,6 +34,7 @@ app.command()(sweep.sweep)
 app.command()(train.train)
 app.command()(reconstruct.reconstruct)
 app.add_typer(data.app, name="data")
+app.add_typer(gate.app, name="gate")
 app.add_typer(plugin.app, name="plugin")
 app.add_typer(leaderboard.app, name="leaderboard")
 

@@ -40,23 +40,32 @@ def on_cluster(
     plan: Plan, tasks: Iterator[Task], device: str, scheduler: str | None, workers: int
 ) -> Generator[TaskResult, None, None]:
     """Yield results as they come, from the cluster at `scheduler` or from local `workers`."""
+    require("distributed", "cluster")
+    local = scheduler is None
+    gpus = gpus_for(device)[:workers] if local else []
+    threads = max(1, torch.get_num_threads() // (len(gpus) or workers))
+    device = device.partition(":")[0] if gpus else device
+    packed = PackedPlan.of(plan, device, threads if local else None)
+    with connected(scheduler, gpus or [{}] * workers, threads) as client:
+        yield from _submit_tasks(client, packed, tasks, RESTART_SECONDS if local else math.inf)
+
+
+@contextmanager
+def connected(
+    scheduler: str | None, environments: list[dict[str, str]], threads: int
+) -> Iterator[Any]:
+    """Yield a client of the cluster at `scheduler`, or else of a new `local_cluster`."""
     distributed = require("distributed", "cluster")
-    timeout_s = RESTART_SECONDS if scheduler is None else math.inf
     with ExitStack() as stack:
         stack.enter_context(distributed.utils.silence_logging_cmgr(logging.CRITICAL))
         if scheduler is None:
-            gpus = gpus_for(device)[:workers]
-            threads = max(1, torch.get_num_threads() // (len(gpus) or workers))
-            packed = PackedPlan.of(plan, device.partition(":")[0] if gpus else device, threads)
-            scheduler = stack.enter_context(local_cluster(gpus or [{}] * workers, threads))
-        else:
-            packed = PackedPlan.of(plan, device, None)
+            scheduler = stack.enter_context(local_cluster(environments, threads))
         try:
             client = stack.enter_context(distributed.Client(scheduler, set_as_default=False))
         except (OSError, ValueError) as error:
             raise InputError(f"no Dask scheduler at '{scheduler}': {describe(error)}") from error
         try:
-            yield from _submit_tasks(client, packed, tasks, timeout_s)
+            yield client
         except InputError:
             raise
         except Exception as error:

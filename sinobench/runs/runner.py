@@ -36,10 +36,7 @@ def execute(
     Only this process writes to the store. `only` has the pairs of a scenario's name and a method's
     spec to score; by default, all. Once `stop()` is true, no further task begins.
     """
-    if workers is not None and scheduler is not None:
-        raise InputError("give either workers or a scheduler, not both")
-    if workers is not None and workers < 1:
-        raise InputError(f"workers must be at least 1, not {workers}")
+    check_workers(workers, scheduler)
     if scheduler is None and device not in ("auto", "cpu"):
         from sinobench.tomography.products import resolve_device
 
@@ -59,6 +56,13 @@ def execute(
             for task, spec, result in results:
                 queue.record(task, spec, result)
     return [state.run for state in queue.states.values()], queue.errors()
+
+
+def check_workers(workers: int | None, scheduler: str | None) -> None:
+    if workers is not None and scheduler is not None:
+        raise InputError("give either workers or a scheduler, not both")
+    if workers is not None and workers < 1:
+        raise InputError(f"workers must be at least 1, not {workers}")
 
 
 @dataclass

@@ -49,17 +49,15 @@ def _measured(part: shapes.Missing, geometry: Geometry, phase: float) -> np.ndar
             theta = theta - np.radians(rotation_degrees)
             reach = width_mm / 2 * abs(np.cos(theta)) - separation_mm / 2 * abs(np.sin(theta))
             return abs(s) <= reach + EDGE
-        case shapes.Arcs(diameter_mm, arc_degrees, count, rotation_degrees):
-            first_edge = np.radians(90 + rotation_degrees - arc_degrees / 2)
+        case shapes.Arcs(diameter_mm, arc_degrees, count):
+            first_edge = np.radians(part.first_edge_degrees)
             arc, along = np.divmod(_ends(theta, s, diameter_mm, first_edge) * count, 1)
             if arc_degrees * count >= 360:  # the arcs close into one ring
                 return abs(s) < diameter_mm / 2
             return (along < arc_degrees * count / 360).all(0) & (arc[0] != arc[1])
-        case shapes.DeadBlocks(diameter_mm, positions, dead_every, dead):
+        case shapes.DeadBlocks(diameter_mm, positions):
             alive = np.ones(positions, bool)
-            alive[list(dead)] = False
-            if dead_every:
-                alive[dead_every - 1 :: dead_every] = False
+            alive[part.dead_positions] = False
             ends = (_ends(theta, s, diameter_mm, 0) * positions).astype(int)
             return alive[ends].all(0) & (abs(s) < diameter_mm / 2)
         case shapes.MaskFile(path):

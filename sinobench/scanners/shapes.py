@@ -69,6 +69,11 @@ class Arcs:
         check_range(self, "arc_degrees", 1, 360 / self.count)
         check_range(self, "rotation_degrees", -360, 360)
 
+    @property
+    def first_edge_degrees(self) -> float:
+        """Where the first arc begins, anticlockwise from +x."""
+        return 90 + self.rotation_degrees - self.arc_degrees / 2
+
 
 @dataclass(frozen=True)
 class DeadBlocks:
@@ -91,6 +96,11 @@ class DeadBlocks:
             check_range(self, "dead_every", 2, self.positions)
         if not all(0 <= position < self.positions for position in self.dead):
             raise InputError(f"dead must list positions from 0 to {self.positions - 1}")
+
+    @property
+    def dead_positions(self) -> list[int]:
+        every = self.dead_every
+        return [*self.dead, *(range(every - 1, self.positions, every) if every else ())]
 
 
 @dataclass(frozen=True)

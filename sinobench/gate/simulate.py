@@ -1,0 +1,132 @@
+"""Simulating studies into a folder, in this process or on workers."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import torch
+
+from sinobench.contract.dataset import Dataset
+from sinobench.errors import InputError
+from sinobench.gate.part import Part, Recorded
+from sinobench.gate.study import StudySimulation, start_study
+from sinobench.gate.transport import prepare_gate
+from sinobench.io.gate_folder import ACTIVITY, RECORD, Record
+from sinobench.runs.cluster import connected
+from sinobench.runs.runner import Progress, check_workers
+from sinobench.runs.scoring import load_subject
+from sinobench.scanners.scenario import Scenario
+
+
+@dataclass(frozen=True)
+class GateJob:
+    """The studies to simulate, and how. Each gets a folder in `out`.
+
+    Attributes:
+        scenario: A 3D scenario with detectors.
+        split: The one that the studies belong to.
+        coincidences: The least that each study records.
+        activity_mbq: The activity in the scanner. Without it there are no randoms.
+    """
+
+    data: Dataset
+    studies: Sequence[str]
+    split: str
+    scenario: Scenario
+    out: Path
+    coincidences: int
+    seed: int = 0
+    activity_mbq: float | None = None
+
+    def run(
+        self,
+        progress: Progress = lambda *_: None,
+        workers: int | None = None,
+        scheduler: str | None = None,
+    ) -> Iterator[Record | InputError]:
+        """Yield each study's record once it is finished, or why it cannot be loaded."""
+        check_workers(workers, scheduler)
+        stored = {study: self._stored(study) for study in self.studies}
+        yield from (record for record in stored.values() if record and self._is_finished(record))
+        due = [study for study, record in stored.items() if not self._is_finished(record)]
+        if due and scheduler is None:
+            prepare_gate()
+        shares = dict.fromkeys(due, 0.0)
+
+        def report(simulation: StudySimulation) -> None:
+            study, found = simulation.record.study, simulation.found()
+            shares[study] = min(1, found / self.coincidences)
+            progress(sum(shares.values()) / len(shares), f"{study}: {found:,} coincidences")
+
+        with ExitStack() as stack:
+            simulate: Callable[[list[Part]], Iterator[tuple[int, Recorded]]] = _in_this_process
+            if due and (workers or scheduler):
+                client = stack.enter_context(connected(scheduler, [{}] * (workers or 0), 1))
+                simulate, workers = partial(_on_workers, client), max(1, len(client.nthreads()))
+            for first in range(0, len(due), workers or 1):
+                batch = []
+                for study in due[first : first + (workers or 1)]:
+                    try:
+                        batch.append(self._open(study))
+                        report(batch[-1])
+                    except InputError as error:
+                        shares[study] = 1
+                        yield error
+                while parts := [(each, *item) for each in batch for item in each.pending().items()]:
+                    for index, recorded in simulate([part for _, _, part in parts]):
+                        simulation, number, _ = parts[index]
+                        simulation.save(number, recorded)
+                        report(simulation)
+                yield from (simulation.finish() for simulation in batch)
+
+    def folder(self, study: str) -> Path:
+        return self.out / quote(study, safe="").replace(".", "%2E")
+
+    def _record(self, study: str, units: str | None) -> Record:
+        source = study, self.split, self.data.name, str(self.data.fingerprint(study)), units
+        return Record(*source, self.scenario, self.seed, self.activity_mbq)
+
+    def _stored(self, study: str) -> Record | None:
+        """Read a study's record, if any. Refuse a folder that holds anything else."""
+        folder = self.folder(study)
+        if not (folder / RECORD).exists():
+            if any(folder.glob("[!.]*")):
+                raise InputError(f"{folder} holds other files; give another --out")
+            return None
+        stored = Record.read(folder)
+        wanted = self._record(study, stored.units)
+        same = {
+            "study": (stored.study, stored.fingerprint) == (study, wanted.fingerprint),
+            "scenario": stored.scenario.hash == self.scenario.hash,
+            "seed": stored.seed == self.seed,
+            "activity": stored.activity_mbq == self.activity_mbq,
+        }
+        if differing := [name for name, equal in same.items() if not equal]:
+            raise InputError(f"{folder} was begun with another {differing[0]}; give another --out")
+        return stored
+
+    def _is_finished(self, record: Record | None) -> bool:
+        return bool(record and record.totals and record.totals["coincidences"] >= self.coincidences)
+
+    def _open(self, study: str) -> StudySimulation:
+        folder = self.folder(study)
+        if not (folder / ACTIVITY).exists():
+            subject = load_subject(self.data, study, self.scenario, None, torch.device("cpu"))
+            start_study(folder, self._record(study, subject.volume.units), subject)
+        return StudySimulation.open(folder, self.coincidences)
+
+
+def _in_this_process(parts: list[Part]) -> Iterator[tuple[int, Recorded]]:
+    return enumerate(map(Part.simulate, parts))
+
+
+def _on_workers(client: Any, parts: list[Part]) -> Iterator[tuple[int, Recorded]]:
+    from distributed import as_completed
+
+    indices = {client.submit(Part.simulate, part, pure=False): i for i, part in enumerate(parts)}
+    for future in as_completed(list(indices), loop=client.loop):
+        yield indices.pop(future), future.result()

@@ -1,0 +1,56 @@
+"""The files in the folder of a study that was simulated with GATE."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from sinobench.errors import InputError, naming
+from sinobench.files import replacing
+from sinobench.scanners.scenario import Scenario
+
+FORMAT = 1
+RECORD, EVENTS, COUNTS = "simulation.json", "events.root", "counts.npz"
+ACTIVITY, ATTENUATION, LESIONS = "activity.nii.gz", "attenuation.nii.gz", "lesions.nii.gz"
+
+
+@dataclass(frozen=True)
+class Record:
+    """How `sinobench gate simulate` made a study, as simulation.json holds it.
+
+    Attributes:
+        data: The name of the data set that the study came from.
+        fingerprint: The study's in that data set.
+        units: Those of its activity, as in `Volume`.
+        activity_mbq: Its activity, if randoms were simulated.
+        totals: The numbers of decays and coincidences, and more. None until it is finished.
+    """
+
+    study: str
+    split: str
+    data: str
+    fingerprint: str
+    units: str | None
+    scenario: Scenario
+    seed: int
+    activity_mbq: float | None
+    totals: dict[str, Any] | None = None
+
+    @classmethod
+    def read(cls, folder: Path) -> "Record":
+        from sinobench.scanners.scenario_file import amended
+
+        with naming(folder / RECORD):
+            values = json.loads((folder / RECORD).read_text(encoding="utf-8-sig"))
+            if (found := values.pop("format", None)) != FORMAT:
+                raise InputError(f"it has format {found!r:.20}, and this version reads {FORMAT}")
+            return cls(**values | {"scenario": amended(Scenario("", ()), values["scenario"])})
+
+    def write(self, folder: Path) -> None:
+        text = json.dumps({"format": FORMAT, **asdict(self)}, indent=1, default=_plain)
+        with replacing(folder / RECORD) as temporary:
+            temporary.write_text(text + "\n", encoding="utf-8")
+
+
+def _plain(value: Any) -> Any:
+    return str(value.absolute()) if isinstance(value, Path) else value.item()
