@@ -23,7 +23,7 @@ def patient():
 
 def ct_of(uptake, posture, lesions=(), heights=(380.0,), seed=0):
     rng = np.random.default_rng(seed)
-    return ct.scan_ct(rng, uptake, list(lesions), posture, np.array(heights), 0, GRID)
+    return ct.scan_ct(rng, uptake, list(lesions), posture, np.array(heights), 0, GRID, 3)
 
 
 def centre_mm(plane):
@@ -39,7 +39,7 @@ def test_the_map_owes_nothing_to_uptake(patient):
     np.testing.assert_array_equal(other, ct_of(uptake, posture, heights=heights))
 
 
-@pytest.mark.parametrize("finding", ["brown fat", "injection", "ureter"])
+@pytest.mark.parametrize("finding", ["bowel focus", "brown fat", "injection", "ureter"])
 def test_what_is_drawn_only_when_hot_leaves_no_trace(patient, finding):
     uptake, posture = patient
     extra = uptake.healthy[uptake.tissues == "myocardium"]
@@ -69,7 +69,7 @@ def test_the_map_is_shifted_and_blurred(patient, seed):
     uptake, posture = patient
     thighs = np.array([-200.0])
     true, found = (
-        rasterise(uptake.healthy, posture, thighs, GRID)[1][0],
+        rasterise(uptake.healthy, posture, thighs, GRID, 3)[1][0],
         ct_of(*patient, (), thighs, seed)[0],
     )
     assert 1.5 < np.linalg.norm(centre_mm(found) - centre_mm(true)) < 6

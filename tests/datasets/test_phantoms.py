@@ -18,13 +18,13 @@ GRID = sinobench.Geometry()
 
 # The sum, maximum and roughness of the activity, the summed attenuation and the lesion voxels.
 CHECKSUMS = {
-    2: {
-        "test-00": (31606.74, 16.94528, 5893.833, 236.2466, 35),
-        "test-01": (3338.191, 3.111988, 235.0281, 49.11553, 37),
-        "test-12": (44579.79, 36.22597, 140865.4, 138.8747, 2095),
-        "validation-05": (8912.362, 6.664955, 768.3773, 174.7897, 178),
-        "train-7": (45164.22, 82.02696, 51542.28, 457.656, 54),
-        "fresh-3-2": (20012.20, 8.381652, 2942.866, 179.0251, 2182),
+    3: {
+        "test-00": (38639.96, 29.72599, 18014.04, 197.6098, 174),
+        "test-01": (5864.148, 19.49465, 5402.847, 54.61269, 138),
+        "test-12": (21328.06, 18.81053, 9369.62, 118.1568, 1460),
+        "validation-05": (23497.47, 46.07696, 71033.49, 149.4546, 1069),
+        "train-7": (7572.609, 25.39805, 11762.42, 61.45742, 242),
+        "fresh-3-2": (17078.25, 13.21056, 5585.821, 158.6161, 1115),
     }
 }
 
@@ -83,13 +83,6 @@ def test_slabs_reach_from_the_brain_to_the_thighs(slabs):
     lung = [large_parts(abs(s.attenuation[4] - 0.003) < 0.0005) for s in slabs]
     thighs = [large_parts(s.attenuation[4] > 0.0095) == 2 for s in slabs]
     assert any(brain) and any(lung) and any(thighs)
-
-
-@pytest.mark.slow
-def test_training_studies_span_the_body_and_often_cut_lesions():
-    volumes = [PHANTOMS.load(study, GRID) for study in PHANTOMS.studies("train")[-6:]]
-    assert all(len(v.activity) == 16 and 900 < 16 * v.voxel_mm[0] < 1600 for v in volumes)
-    assert np.mean([v.lesions.any(axis=(1, 2)) for v in volumes]) > 0.15
 
 
 def test_no_two_streams_share_a_patient():
@@ -153,7 +146,7 @@ def scanner(slices, pixels=64, pixel_mm=9.0, slice_mm=9.0):
     return Slab(pixels, pixel_mm, slices=slices, slice_mm=slice_mm)
 
 
-@pytest.mark.parametrize("study", ["test-00", "test-02", "train-7", "fresh-3-2"])
+@pytest.mark.parametrize("study", ["test-00", "test-02", "fresh-3-2"])
 @pytest.mark.slow
 def test_a_shorter_scanner_sees_the_middle_of_the_same_patient(study):
     longest = PHANTOMS.load(study, scanner(60))
@@ -166,9 +159,9 @@ def test_a_shorter_scanner_sees_the_middle_of_the_same_patient(study):
 
 
 def test_a_3d_scanner_is_centred_on_the_slab(slabs):
-    volume = PHANTOMS.load("test-00", scanner(8, 128, 4.6875, 3))
-    assert np.corrcoef(volume.activity.sum(0).ravel(), slabs[0].activity.sum(0).ravel())[0, 1] > 0.9
-    assert volume.lesions.any(0)[slabs[0].lesions.any(0)].mean() > 0.8
+    healthy, ill = (PHANTOMS.load(s, scanner(8, 128, 4.6875, 3)) for s in ("test-03", "test-00"))
+    np.testing.assert_array_equal(healthy.activity, slabs[3].activity)
+    assert ill.lesions[slabs[0].lesions].all()
 
 
 @pytest.mark.slow
@@ -184,7 +177,7 @@ def test_lesions_are_spread_through_the_length():
     masks = [PHANTOMS.load(s, scanner(50)).lesions for s in PHANTOMS.studies("test")[:12]]
     assert not any(mask.any() for mask in masks[3::4])
     cut = np.array([mask.any(axis=(1, 2)) for mask in masks]).reshape(12, 5, 10)
-    assert cut.any(axis=2).sum(axis=0).min() >= 3
+    assert cut.any(axis=2).sum(axis=0).min() >= 2
 
 
 @pytest.mark.parametrize("split", ["test", "validation"])

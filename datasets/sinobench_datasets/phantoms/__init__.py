@@ -3,7 +3,7 @@
 import sinobench
 from sinobench_datasets.phantoms.ids import Study, studies
 
-VERSION = 2  # increase when any voxel changes: stored results are keyed on it
+VERSION = 3  # increase when any voxel changes: stored results are keyed on it
 
 
 def load(study: str, geometry: sinobench.Geometry) -> sinobench.Volume:

@@ -31,9 +31,9 @@ class Limb:
 
 def draw_body(rng: np.random.Generator) -> Body:
     female, arms_up = rng.random(2) < (0.5, 0.55)
-    fat_mm = log_uniform(rng, 5, 36) * (1.15 if female else 1)
+    fat_mm = log_uniform(rng, 5, 32) * (1.15 if female else 1)
     stature = rng.uniform(0.92, 1.06) - 0.05 * female
-    girth = rng.uniform(0.9, 1.06) - 0.05 * female + fat_mm / 450
+    girth = rng.uniform(0.9, 1.06) - 0.05 * female + fat_mm / 700
     size = np.array([girth, girth * rng.uniform(0.9, 1.1) + fat_mm / 500, stature])
 
     spread_mm = rng.uniform(-12, 30) + fat_mm / 2
@@ -80,13 +80,15 @@ def _perturb(rng: np.random.Generator, organ: Organ) -> list[Shape]:
 
 
 def _small_bowel(rng: np.random.Generator) -> list[Shape]:
-    """Short random walks, from the left upper abdomen down to the pelvis."""
+    """Short random walks, from the left upper abdomen down to the pelvis, with a few hot foci."""
     loops = []
     for start in np.linspace((45, -30, 205), (-15, -25, 70), 9):
         path = start + rng.normal(size=3) * (35, 8, 8)
         path = path + np.cumsum(rng.normal(size=(6, 3)) * (20, 11, 13), axis=0)
         loops.append(shape("small bowel", *np.column_stack([path, rng.uniform(7, 12, 6)])))
-    return loops
+    knots = np.concatenate([loop.knots[:, :3] for loop in loops])
+    foci = rng.choice(knots, rng.integers(3, 16), replace=False)
+    return loops + [shape("bowel focus", (*centre, *rng.uniform(4, 8, 3))) for centre in foci]
 
 
 def _arm(rng: np.random.Generator, up: bool, fat_mm: float) -> Limb:
@@ -95,7 +97,7 @@ def _arm(rng: np.random.Generator, up: bool, fat_mm: float) -> Limb:
         wrist = rng.uniform((40, -20, 900), (90, 40, 950))
     else:
         elbow = rng.uniform((190, -10, 195), (208, 50, 210)) + np.array([0.9 * fat_mm, 0, 0])
-        wrist = rng.uniform((150, -95, -45), (205, -30, -25)) + np.array([fat_mm, 0, 0])
+        wrist = rng.uniform((150, -80, -45), (205, -30, -25)) + np.array([fat_mm, 0, 0])
     shoulder = np.array([150, 16, 482] if up else [168, 14, 492])
     limb = _limb(rng, shoulder, elbow, wrist, (46, 41, 33, 36, 22, 26), bone_mm=11)
     if rng.random() < 0.12:

@@ -12,7 +12,8 @@ from sinobench_datasets.phantoms.tissues import SOFT, WATER, Region
 from sinobench_datasets.phantoms.uptake import Uptake
 
 VISIBLE_LESIONS = 0.2  # the chance that a lesion is painted, as soft tissue
-ONLY_ON_PET = ("brown fat", "injection", "ureter")  # their shapes are drawn only if they are hot
+# These shapes are drawn only where they are hot.
+ONLY_ON_PET = ("bowel focus", "brown fat", "injection", "ureter")
 BOWEL = ("small bowel", "colon", "chyme")
 BOWEL_SHIFT_MM = 4.0
 DENSITY_SD = 0.02 * WATER  # from one patient to the next
@@ -29,6 +30,7 @@ def scan_ct(
     z_mm: np.ndarray,
     first: int,
     geometry: sinobench.Geometry,
+    slice_mm: float,
 ) -> np.ndarray:
     """Return attenuation in 1/mm at the heights `z_mm`, whose slices are numbered from `first`."""
     shift_mm = (*ct_shift_mm(rng), rng.uniform(-AXIAL_SHIFT_MM, AXIAL_SHIFT_MM))
@@ -36,7 +38,7 @@ def scan_ct(
     visible = [lesion for lesion in lesions if rng.random() < VISIBLE_LESIONS]
     rows = np.concatenate([healthy, *visible])
     rows["attenuation"][len(healthy) :] = healthy["attenuation"][0]  # the skin's: soft tissue
-    _, attenuation, _ = rasterise(rows, posture, z_mm, geometry, shift_mm)
+    _, attenuation, _ = rasterise(rows, posture, z_mm, geometry, slice_mm, shift_mm)
     return ct_image(attenuation, white, geometry.pixel_mm)
 
 

@@ -8,7 +8,7 @@ import numba
 import numpy as np
 
 import sinobench
-from sinobench_datasets.imaging import axis_mm, scanner_slices
+from sinobench_datasets.imaging import axis_mm
 
 TILE = 8  # side, in pixels, of the tiles used to cull shapes
 LATTICE = 24  # period of a random field, in knots
@@ -20,7 +20,7 @@ FIELDS_MM = (
     11,
     9,
 )  # the knots' spacing: two warps each of x and y, mottle, folds
-SLICE_MM = 6.0  # the least thickness over which a slice averages
+AXIAL_BLUR_MM = 4.5  # adds in quadrature to the thickness over which a slice averages
 MOTTLE_LIMIT = 2.5
 
 
@@ -32,16 +32,18 @@ class Posture:
         placement: The centre's x and y in mm, the roll in radians and the skew along the couch.
         couch: How much the couch widens, flattens and bends the body, per mm.
         knots: (6, LATTICE, LATTICE, LATTICE), one random field for each of `FIELDS_MM`.
+        scale: The patient's size on the grid, relative to their shapes.
     """
 
     placement: np.ndarray
     couch: np.ndarray
     knots: np.ndarray
+    scale: float = 1.0
 
     @classmethod
     def draw(cls, rng: np.random.Generator) -> "Posture":
         return cls(
-            rng.normal(size=4).clip(-2, 2) * (9, 18, 0.05, 0.012),
+            rng.normal(size=4).clip(-2, 2) * (8, 15, 0.05, 0.012),
             rng.uniform((-0.3, 0, -0.4), (1.5, 1.2, 0.5)) / 1000,
             rng.normal(size=(len(FIELDS_MM), *(LATTICE,) * 3)).astype(np.float32),
         )
@@ -70,16 +72,16 @@ def rasterise(
     posture: Posture,
     z_mm: np.ndarray,
     geometry: sinobench.Geometry,
+    slice_mm: float,
     shift_mm: Iterable[float] = (0, 0, 0),
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return unblurred activity, attenuation and lesion mask, each (slices, pixels, pixels).
 
-    `shift_mm` moves the patient along x, y and z.
+    `z_mm` are heights among the shapes. `shift_mm` moves the patient along x, y and z.
     """
-    axis = axis_mm(geometry)
+    axis, pixel_mm = axis_mm(geometry) / posture.scale, geometry.pixel_mm / posture.scale
     x_mm, y_mm, z_mm = (mm - shift for mm, shift in zip((axis, axis, z_mm), shift_mm, strict=True))
-    _, slice_mm = scanner_slices(geometry) or (0, SLICE_MM)
-    voxel_mm = geometry.pixel_mm, geometry.pixel_mm, max(SLICE_MM, slice_mm)
+    voxel_mm = pixel_mm, pixel_mm, thickness_mm(slice_mm) / posture.scale
     boxes = bounding_boxes(rows, max(voxel_mm))
     painted = np.zeros((3, len(z_mm), *geometry.image_shape), np.float32)
     planes = zip(z_mm, *posture.coordinates(x_mm, y_mm, z_mm), strict=True)
@@ -87,6 +89,11 @@ def rasterise(
         near = (boxes[:, 2] < z) & (z < boxes[:, 5])
         painted[:, index] = _paint(rows[near], boxes[near], z, *fields, voxel_mm)
     return painted[0], painted[1], painted[2] > 0.5
+
+
+def thickness_mm(slice_mm: float) -> float:
+    """Return the length over which slices this far apart average."""
+    return math.hypot(slice_mm, AXIAL_BLUR_MM)
 
 
 def bounding_boxes(rows: np.ndarray, margin_mm: float) -> np.ndarray:

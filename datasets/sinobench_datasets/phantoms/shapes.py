@@ -86,5 +86,17 @@ def segments(part: Shape, tissue: Tissue, suv: float) -> list[tuple]:
     ]
 
 
+def crossing(rows: np.ndarray, z_mm: float) -> np.ndarray:
+    """Return which `SEGMENT` rows the slice at a height cuts, other than at their tips."""
+    heights, reach = rows["ends"][:, :, 2], 0.6 * rows["ends"][:, :, 5]
+    return ((heights - reach).min(axis=1) < z_mm) & (z_mm < (heights + reach).max(axis=1))
+
+
+def knot_at(row: np.void, z_mm: float) -> np.ndarray:
+    """Return a segment's centre and radii where it is nearest to a height."""
+    first, last = row["ends"]
+    return first + np.clip((z_mm - first[2]) / (last[2] - first[2] or 1), 0, 1) * (last - first)
+
+
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return low * (high / low) ** rng.random()

@@ -1,4 +1,4 @@
-"""What each tissue looks like on FDG PET, about an hour after injection."""
+"""What each tissue looks like on PET, about an hour after injection."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -23,7 +23,7 @@ class Tissue:
     """A tissue's uptake, attenuation and texture.
 
     Attributes:
-        suv: The range of its uptake. Each patient draws one value, log-uniformly.
+        suv: The range of its FDG uptake. Each patient draws one value, log-uniformly.
         attenuation: Per mm.
         mottle: The standard deviation of log uptake over about a centimetre.
         patchy: The standard deviation of log uptake from one shape to the next.
@@ -44,9 +44,9 @@ class Tissue:
 _CAVITY = Region.CAVITY
 
 TISSUES = {
-    "skin": Tissue((0.4, 1.1), mottle=0.15, within=Region.ANYWHERE, adds_to=Region.BODY),
-    "fat": Tissue((0.15, 0.42), FAT, mottle=0.12),
-    "muscle": Tissue((0.45, 0.95), mottle=0.1, rough_mm=1.5),
+    "skin": Tissue((0.45, 1.3), mottle=0.25, within=Region.ANYWHERE, adds_to=Region.BODY),
+    "fat": Tissue((0.18, 0.5), FAT, mottle=0.15),
+    "muscle": Tissue((0.45, 0.9), mottle=0.12, rough_mm=2),
     "tense muscle": Tissue((0.5, 1.0), mottle=0.15, patchy=0.2, rough_mm=1),
     "brown fat": Tissue((2, 9), FAT, mottle=0.4, patchy=0.3, rough_mm=2),
     "visceral fat": Tissue((0.4, 0.9), FAT, mottle=0.25, adds_to=_CAVITY),
@@ -68,10 +68,12 @@ TISSUES = {
     "colon": Tissue((0.9, 4.0), 0.008, mottle=0.3, patchy=0.5, rough_mm=2, within=_CAVITY),
     "renal cortex": Tissue((2.2, 4.5), mottle=0.12),
     "renal pelvis": Tissue((4, 30), WATER, mottle=0.35, patchy=0.35, rough_mm=1.5),
-    "ureter": Tissue((1.5, 14), WATER, patchy=0.8),
+    "bowel focus": Tissue((4, 11), mottle=0.2, patchy=0.35, within=_CAVITY),
+    "ureter": Tissue((3, 25), WATER, patchy=0.8),
     "urine": Tissue((9, 90), WATER, mottle=0.03),
     "gonad": Tissue((1.5, 3.5), mottle=0.1),
     "gland": Tissue((1.2, 3.0), mottle=0.1),
+    "salivary gland": Tissue((1.2, 3.0), mottle=0.1),
     "tonsil": Tissue((2.2, 7), patchy=0.12),
     "larynx": Tissue((1.3, 5)),
     "eye muscle": Tissue((3, 8)),
@@ -85,4 +87,33 @@ TISSUES = {
     "thin marrow": Tissue((0.7, 1.5), SPONGY_BONE, mottle=0.15),
     "yellow marrow": Tissue((0.25, 0.8), WATER),
     "injection": Tissue((5, 80), mottle=0.3, rough_mm=1),
+}
+
+# Where a PSMA ligand's uptake differs from FDG's.
+PSMA_SUV = {
+    "skin": (0.25, 0.7),
+    "fat": (0.12, 0.35),
+    "muscle": (0.25, 0.5),
+    "tense muscle": (0.25, 0.5),
+    "brown fat": (0.2, 0.5),
+    "myocardium": (0.6, 1.3),
+    "liver": (4, 15),
+    "bile": (2, 25),
+    "spleen": (4, 15),
+    "stomach": (1, 3),
+    "small bowel": (3, 14),
+    "colon": (0.6, 2),
+    "renal cortex": (12, 50),
+    "urine": (3, 60),
+    "salivary gland": (8, 25),
+    "tonsil": (1.5, 5),
+    "larynx": (1, 2.5),
+    "eye muscle": (1, 8),  # these shapes stand in for the lacrimal glands
+    "fluid": (0.05, 0.3),
+    "grey matter": (0.03, 0.15),
+    "white matter": (0.02, 0.1),
+    "brain stem": (0.03, 0.15),
+    "cord": (0.1, 0.4),
+    "marrow": (0.4, 1.2),
+    "thin marrow": (0.4, 0.9),
 }

@@ -6,11 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from sinobench_datasets.phantoms.body import Body
-from sinobench_datasets.phantoms.shapes import SEGMENT, log_uniform, segments, shape
-from sinobench_datasets.phantoms.tissues import TISSUES, Tissue
+from sinobench_datasets.phantoms.shapes import (
+    SEGMENT,
+    crossing,
+    knot_at,
+    log_uniform,
+    segments,
+    shape,
+)
+from sinobench_datasets.phantoms.tissues import PSMA_SUV, TISSUES, Tissue
 
 SMALLEST_LESION_MM = 8
-LESION_SUV = (3, 22)
+LESION_SUV, PSMA_LESION_SUV = (3, 22), (4, 60)
 NECROSIS_FROM_MM = 35
 
 
@@ -54,14 +61,16 @@ class Uptake:
     disease_suv: float
 
 
-def draw_uptake(rng: np.random.Generator, body: Body) -> Uptake:
-    suv = {name: log_uniform(rng, *tissue.suv) for name, tissue in TISSUES.items()}
+def draw_uptake(rng: np.random.Generator, body: Body, psma: bool = False) -> Uptake:
+    """Draw each tissue's uptake of FDG, or of a PSMA ligand."""
+    ranges = {name: tissue.suv for name, tissue in TISSUES.items()} | (PSMA_SUV if psma else {})
+    suv = {name: log_uniform(rng, *limits) for name, limits in ranges.items()}
     parts = [segments(part, TISSUES[part.tissue], suv[part.tissue]) for part in body.shapes]
     names = np.repeat([part.tissue for part in body.shapes], [len(rows) for rows in parts])
     healthy = np.array([row for rows in parts for row in rows], dtype=SEGMENT)
     patchy = np.array([TISSUES[name].patchy for name in names])
     healthy["suv"] *= np.exp(patchy * rng.normal(size=len(healthy)).clip(-2, 2))
-    return Uptake(healthy, names, log_uniform(rng, *LESION_SUV))
+    return Uptake(healthy, names, log_uniform(rng, *(PSMA_LESION_SUV if psma else LESION_SUV)))
 
 
 def draw_lesions(
@@ -74,23 +83,19 @@ def draw_lesions(
 def _lesion(rng: np.random.Generator, uptake: Uptake, z_mm: float) -> list[tuple]:
     """Draw a node or a lobulated mass in a tissue at height `z_mm`."""
     healthy, names = uptake.healthy, uptake.tissues
-    heights, reach = healthy["ends"][:, :, 2], 0.6 * healthy["ends"][:, :, 5]
-    crossing = ((heights - reach).min(axis=1) < z_mm) & (z_mm < (heights + reach).max(axis=1))
-    hosts = np.flatnonzero(crossing & np.isin(names, list(SITES)))
+    hosts = np.flatnonzero(crossing(healthy, z_mm) & np.isin(names, list(SITES)))
     if not hosts.size:
         return []
     odds = np.array([SITES[name].weight / np.sum(names[hosts] == name) for name in names[hosts]])
     host = rng.choice(hosts, p=odds / odds.sum())
-    first, last = healthy["ends"][host]
-    along = np.clip((z_mm - first[2]) / (last[2] - first[2] or 1), 0, 1)
-    section = first + along * (last - first)
+    section = knot_at(healthy[host], z_mm)
     x, y = section[:2] + section[3:5] * rng.uniform(-0.55, 0.55, 2)
 
     limit_mm = 25 + 1.3 * section[3:5].min()
     span = min(SITES[names[host]].largest_mm, limit_mm) / SMALLEST_LESION_MM
-    diameter = SMALLEST_LESION_MM * span ** (rng.random() ** 1.1)
+    diameter = SMALLEST_LESION_MM * span ** (rng.random() ** 1.2)
     radii = np.maximum(diameter * rng.uniform(0.38, 0.6, 3), SMALLEST_LESION_MM / 2)
-    tissue = Tissue(LESION_SUV, mottle=rng.uniform(0.08, 0.35), rough_mm=0.05 * diameter)
+    tissue = Tissue(LESION_SUV, mottle=rng.uniform(0.1, 0.45), rough_mm=0.05 * diameter)
     suv = max(uptake.disease_suv * rng.uniform(0.6, 1.4), LESION_SUV[0])
     lobe = (x, y, z_mm) + radii * rng.uniform(-0.7, 0.7, 3)
 
