@@ -96,7 +96,7 @@ def _arm(rng: np.random.Generator, up: bool, fat_mm: float) -> Limb:
         elbow = rng.uniform((150, -70, 755), (205, 10, 780))
         wrist = rng.uniform((40, -20, 900), (90, 40, 950))
     else:
-        elbow = rng.uniform((190, -10, 195), (208, 50, 210)) + np.array([0.9 * fat_mm, 0, 0])
+        elbow = rng.uniform((190, -10, 195), (204, 50, 210)) + np.array([0.6 * fat_mm, 0, 0])
         wrist = rng.uniform((150, -80, -45), (205, -30, -25)) + np.array([fat_mm, 0, 0])
     shoulder = np.array([150, 16, 482] if up else [168, 14, 492])
     limb = _limb(rng, shoulder, elbow, wrist, (46, 41, 33, 36, 22, 26), bone_mm=11)
