@@ -6,7 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from sinobench.analysis.table import Row
 from sinobench.cli import main
+from sinobench.runs.records import Result, Run, Sampling, Setup
+from sinobench.scanners.scenario import PROTOCOL_VERSION
 
 TINY_PLUGIN = Path(__file__).with_name("tiny_plugin.py")
 
@@ -51,3 +54,23 @@ def cli(capsys, tmp_path, monkeypatch):
         return SimpleNamespace(code=stop.value.code, out=out, err=err)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def row():
+    """Makes a table's row from the scores of three patients, which every metric shares."""
+
+    def make(
+        label, values, role="method", track="completion", hardware=("cpu",) * 3, trained_on=(),
+        metrics=("psnr", "psnr_full", "suvmean_error"),
+    ):  # fmt: skip
+        identity = {"protocol": PROTOCOL_VERSION, "metrics": metrics}
+        setup = Setup(label, label, role, "gap", "data", Sampling(), {}, identity)
+        run = Run(setup, "test", True, dict.fromkeys("abc", ""), list(trained_on))
+        for index, (study, value) in enumerate(zip("abc", values, strict=False)):
+            scores, place = dict.fromkeys(metrics, value), {"hardware": hardware[index]}
+            facts = scores, track, None, [], [], 0, place
+            run.results[study] = Result(study, "", 10, index + 1, *facts, "")
+        return Row(run)
+
+    return make

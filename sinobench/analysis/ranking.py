@@ -1,6 +1,6 @@
 """Ranks from paired tests over patients."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, combinations
 from statistics import fmean, stdev
@@ -32,14 +32,28 @@ def ranks(scores: Mapping[Name, Mapping[str, float]]) -> dict[Name, Rank]:
     cohorts = {frozenset(by_patient) for by_patient in scores.values()}
     if len(cohorts) > 1:
         raise ValueError("methods can be ranked only on the same patients")
-    if not cohorts or len(patients := cohorts.pop()) < 2:
+    if not cohorts or len(cohorts.pop()) < 2:
         return {}
     ordered = sorted(scores, key=lambda name: -fmean(scores[name].values()))
-    pairs = list(combinations(ordered, 2))
-    raw = [paired_p([scores[a][p] - scores[b][p] for p in patients]) for a, b in pairs]
-    shown = [pair for pair, p in zip(pairs, holm(raw), strict=True) if p < 1 - CONFIDENCE]
+    p_values = corrected_p(scores, pairs := list(combinations(ordered, 2)))
+    shown = [pair for pair in pairs if p_values[pair] < 1 - CONFIDENCE]
     winners, losers = [a for a, _ in shown], [b for _, b in shown]
     return {n: Rank(1 + losers.count(n), len(ordered) - winners.count(n)) for n in ordered}
+
+
+def corrected_p(
+    scores: Mapping[Name, Mapping[str, float]], pairs: Iterable[tuple[Name, Name]]
+) -> dict[tuple[Name, Name], float]:
+    """Test those pairs of methods that share two patients or more, with Holm's correction.
+
+    The result holds each pair in both orders.
+    """
+    raw = {}
+    for a, b in pairs:
+        if len(paired := [x - scores[b][p] for p, x in scores[a].items() if p in scores[b]]) > 1:
+            raw[a, b] = paired_p(paired)
+    corrected = dict(zip(raw, holm(list(raw.values())), strict=True))
+    return corrected | {(b, a): p for (a, b), p in corrected.items()}
 
 
 def paired_p(differences: Sequence[float]) -> float:

@@ -21,6 +21,13 @@ class Estimate:
     n: int = 1
 
 
+@dataclass(frozen=True)
+class Difference(Estimate):
+    """A paired difference between two methods, and its corrected p value if it was tested."""
+
+    p: float | None = None
+
+
 def estimate(values: Iterable[float]) -> Estimate:
     from scipy.special import stdtrit
 

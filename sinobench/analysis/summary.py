@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
-from sinobench.analysis.table import Row, Table
+from sinobench.analysis.table import RANKED_BY, Row, Table
 from sinobench.runs.records import Run
 
 
@@ -14,8 +14,11 @@ def summarise(runs: Iterable[Run]) -> list[dict[str, Any]]:
 
 
 def ranked_record(table: Table, row: Row) -> dict[str, Any]:
-    """Return the record of a row in `table.ranking`, with its gains and ranks."""
+    """Return the record of a row in `table.ranking`, with its paired differences and ranks."""
     gains = {f"{metric}_over_{name}": gain for (metric, name), gain in table.gains[row].items()}
+    if behind := table.behind_leader.get(row):
+        gains[f"{RANKED_BY}_over_leader"] = behind
+    leader = table.leader(row)
     ranks = {"rank": table.ranks.get(row), "joint_rank": table.joint_ranks.get(row)}
     return _record(row) | {
         "metrics": {name: asdict(value) for name, value in (row.metrics | gains).items()},
@@ -29,15 +32,17 @@ def ranked_record(table: Table, row: Row) -> dict[str, Any]:
             for name, rank in ranks.items()
             for end in ("best", "worst")
         },
+        "leader": leader and leader.label,
+        "ms_per_slice": row.ms_per_slice,
         "hardware": "; ".join(row.ms_by_hardware),
     }
 
 
 def flatten(row: dict[str, Any]) -> dict[str, Any]:
-    """Replace a record's `metrics` with the columns NAME, NAME_low, NAME_high and NAME_n."""
+    """Replace a record's `metrics` with the columns NAME, NAME_low, NAME_high, NAME_n and so on."""
     flat = {key: value for key, value in row.items() if key != "metrics"}
     for name, value in row["metrics"].items():
-        flat |= {name: value["mean"], **{f"{name}_{k}": value[k] for k in ("low", "high", "n")}}
+        flat |= {name if key == "mean" else f"{name}_{key}": x for key, x in value.items()}
     return flat
 
 

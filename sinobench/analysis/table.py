@@ -5,14 +5,21 @@ Each number is computed on first use, so a view that shows no ranks does not pay
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import combinations, groupby, product
 from typing import Generic, TypeVar
 
-from sinobench.analysis.ranking import Rank, ranks
-from sinobench.analysis.statistics import Estimate, differences, estimate, estimates, scores
+from sinobench.analysis.ranking import Rank, corrected_p, ranks
+from sinobench.analysis.statistics import (
+    Difference,
+    Estimate,
+    differences,
+    estimate,
+    estimates,
+    scores,
+)
 from sinobench.contract.dataset import patient_of
 from sinobench.runs.records import Result, Run
 from sinobench.scanners.scenario import PROTOCOL_VERSION
@@ -123,11 +130,16 @@ AnyRow = TypeVar("AnyRow", bound=Row, covariant=True)
 class Table(Generic[AnyRow]):
     """Runs with the same data, studies, scenario, sampling and protocol.
 
-    `variant` tells apart tables that share a data set and a scenario name.
+    Attributes:
+        variant: Tells apart tables that share a data set and a scenario name.
+        missing: The names of methods that were not run.
+        notes: Sentences that a reader of the table must see, such as a warning about its data.
     """
 
     rows: Sequence[AnyRow]
     variant: str = ""
+    missing: Sequence[str] = ()
+    notes: Sequence[str] = ()
 
     @property
     def run(self) -> Run:
@@ -191,13 +203,40 @@ class Table(Generic[AnyRow]):
         """Each row's rank among both tracks."""
         return self._ranks(TRACKS)
 
+    def leader(self, row: Row) -> AnyRow | None:
+        """Return the row with the highest PSNR in a row's track. A reference has none."""
+        rivals = (other for other in self.ranking if other.group == row.group)
+        return next(rivals, None) if row.group in TRACKS else None
+
+    def leads(self, row: Row) -> bool:
+        """Whether no method of a row's track is shown to be better. One patient shows nothing."""
+        return row in self.ranks and self.ranks[row].best == 1
+
     @cached_property
-    def gains(self) -> dict[Row, dict[tuple[str, str], Estimate]]:
-        """The gains of each row in the ranking, by metric and the baseline's name."""
-        baselines = [row for row in self.rows if row.role == "baseline" and not row.withheld]
-        pairs = list(product(GAIN_METRICS, baselines))
+    def behind_leader(self) -> dict[Row, Difference]:
+        """Each method's PSNR minus its track's leader's."""
+        p = self._p_values(RANKED_BY)
         return {
-            row: {(m, base.name): gain for m, base in pairs if (gain := row.gain(m, base))}
+            row: Difference(**vars(gain), p=p.get((row, leader)))
+            for row in self.ranking
+            if (leader := self.leader(row)) and leader is not row
+            if (gain := row.gain(RANKED_BY, leader))
+        }
+
+    @cached_property
+    def gains(self) -> dict[Row, dict[tuple[str, str], Difference]]:
+        """The gains of each row in the ranking, by metric and the baseline's name.
+
+        References are not tested, and have no p value.
+        """
+        baselines = [row for row in self.rows if row.role == "baseline" and not row.withheld]
+        p = {metric: self._p_values(metric) for metric in GAIN_METRICS}
+        return {
+            row: {
+                (metric, base.name): Difference(**vars(gain), p=p[metric].get((row, base)))
+                for metric, base in product(GAIN_METRICS, baselines)
+                if (gain := row.gain(metric, base))
+            }
             for row in self.ranking
         }
 
@@ -216,6 +255,19 @@ class Table(Generic[AnyRow]):
 
     def _ranks(self, tracks: Collection[str]) -> dict[Row, Rank]:
         return ranks({r: scores(r.run, RANKED_BY) for r in self.ranking if r.group in tracks})
+
+    def _p_values(self, metric: str) -> dict[tuple[Row, Row], float]:
+        """Correct the pairs within each track, as `ranks` does, and then those across tracks."""
+        found: dict[Row, dict[str, float]] = {row: scores(row.run, metric) for row in self.ranking}
+        tracks = [[row for row in found if row.group == track] for track in TRACKS]
+        families = [*(combinations(rows, 2) for rows in tracks), product(tracks[0], tracks[1])]
+        return {pair: p for pairs in families for pair, p in corrected_p(found, pairs).items()}
+
+
+def tables_of(runs: Iterable[Run]) -> list[Table[Row]]:
+    """Make a table for each scenario of one request's runs."""
+    by_scenario = groupby(runs, lambda run: run.setup.scenario)
+    return [Table(list(map(Row, group))) for _, group in by_scenario]
 
 
 def without_rebinned(label: str) -> str:

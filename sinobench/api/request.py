@@ -63,11 +63,12 @@ class Request:
     def registry(self) -> Registry:
         return Registry(self.plugin)
 
-    def plan(self, scenarios: Scenarios = (), metric: str = "psnr") -> Plan:
-        """Resolve and check the names, for `scenarios` if given, so that `metric` is scored."""
+    def plan(self, scenarios: Scenarios = (), metrics: Collection[str] = ()) -> Plan:
+        """Resolve and check the names, for `scenarios` if given, so that `metrics` are scored."""
         registry = self.registry
         choices = registry.methods_named(self.method)
-        insert_lesions = one_of("metric", metric, registry.metrics) in INSERTING_METRICS
+        names = {one_of("metric", name, registry.metrics) for name in metrics}
+        insert_lesions = not names.isdisjoint(INSERTING_METRICS)
         return Plan(
             registry,
             with_baselines_and_references(choices, registry) if self.baselines else choices,
@@ -88,7 +89,7 @@ class Request:
 
     def compare(self, metric: str) -> tuple[list[Comparison], list[Failure]]:
         """Score two methods. Return each scenario's comparison in `metric`, and all errors."""
-        plan = self.plan(metric=metric)
+        plan = self.plan(metrics=[metric])
         specs = [choice.spec for choice in plan.choices]
         if len(specs) != 2 or specs[0] == specs[1]:
             raise InputError(f"the methods are {', '.join(specs)}; compare two different ones")

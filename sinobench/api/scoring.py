@@ -9,6 +9,7 @@ import pandas as pd
 
 from sinobench.analysis.summary import flatten, summarise
 from sinobench.api.request import Request, with_keywords
+from sinobench.api.running import Paths, run_request
 from sinobench.api.sweeps import run_sweep
 from sinobench.contract.dataset import Dataset
 from sinobench.contract.method import Method
@@ -23,6 +24,8 @@ def run(
     data: str | Path | Dataset = "phantoms",
     *,
     baselines: bool = False,
+    export: Paths = None,
+    metric: str | Sequence[str] = (),
     **keywords: Any,
 ) -> pd.DataFrame:
     """Return a row for each method and scenario.
@@ -37,6 +40,8 @@ def run(
         data: A name, a path or a `Dataset`.
         baselines: Add the two baselines and the references: full-angle MLEM, the gap as expected
             and, under noise, full-angle map-rdp.
+        export: One or more .csv, .tex or .md files for the ranked table, with its baselines.
+        metric: The metrics in a .tex or .md table, or "all".
         split: "test" or "validation".
         patients: Only the first N.
         slices: Only N evenly spaced slices a study.
@@ -50,7 +55,7 @@ def run(
         scheduler: Or send it to the Dask cluster at this address.
     """
     request = Request(method, scenario, data, baselines, **keywords)
-    runs, errors = request.execute(request.plan())
+    runs, _, errors = run_request(request, metric, export)
     _raise_first(errors)
     return pd.DataFrame(map(flatten, summarise(runs)))
 

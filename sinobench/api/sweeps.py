@@ -28,7 +28,7 @@ def run_sweep(
     metric: str = "psnr",
 ) -> tuple[Sweep, list[Failure]]:
     """Score a request at each point, as `sinobench.sweep` describes. Return all errors too."""
-    plan = request.plan(metric=metric)
+    plan = request.plan(metrics=[metric])
     if len(plan.scenarios) > 1:
         raise InputError("a sweep starts from one scenario")
     base, known, unset = plan.scenarios[0], plan.registry.scenarios.values(), cache(_unset_options)

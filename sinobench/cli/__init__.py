@@ -25,7 +25,12 @@ from sinobench.errors import InputError, MethodError, Unsupported
 from sinobench.plugin.registry import BrokenPluginWarning
 from sinobench.report.terminal import showing_warnings
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 app.command()(run.run)
 app.command("list")(listing.listing)
 app.command()(show.show)

@@ -23,8 +23,8 @@ Scenarios = Annotated[
     Option("--scenario", "-s", metavar="NAME|FILE.toml", help="A scenario, or all. Repeatable."),
 ]
 Data = Annotated[str, Option(metavar="NAME|PATH", help="A data set, a scan or a folder of scans.")]
-Patients = Annotated[int | None, Option(min=1, help="Only the first N patients.")]
-Seed = Annotated[int, Option(min=0, help="Seeds the gaps, the noise and the methods.")]
+Patients = Annotated[int | None, Option(min=1, metavar="N", help="Only the first N patients.")]
+Seed = Annotated[int, Option(min=0, metavar="N", help="Seeds the gaps, the noise and the methods.")]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda|mps", help="Where to compute.")]
 Plugins = Annotated[
     list[Path] | None, Option("--plugin", metavar="FILE.py", help="A plugin file. Repeatable.")
@@ -35,8 +35,12 @@ REQUEST = {  # the option for each field of `Request`, which holds the defaults
     "data": Data,
     "split": Annotated[str, Option(metavar="test|validation", help="Which patients to score.")],
     "patients": Patients,
-    "slices": Annotated[int | None, Option(min=1, help="Only N evenly spaced slices a patient.")],
-    "draws": Annotated[int, Option(min=1, help="Score patients N times, with new gaps and noise.")],
+    "slices": Annotated[
+        int | None, Option(min=1, metavar="N", help="Only N evenly spaced slices a patient.")
+    ],
+    "draws": Annotated[
+        int, Option(min=1, metavar="N", help="Score patients N times, with new gaps and noise.")
+    ],
     "seed": Seed,
     "lesion_response": Annotated[
         bool, Option("--lesion-response", help="Also insert lesions and rerun, about 10 times.")
@@ -44,7 +48,9 @@ REQUEST = {  # the option for each field of `Request`, which holds the defaults
     "device": Device,
     "plugin": Plugins,
     "out": Annotated[Path, Option(metavar="DIR", help="Where results are stored.")],
-    "workers": Annotated[int | None, Option(min=1, help="Use N processes, or N GPUs.")],
+    "workers": Annotated[
+        int | None, Option(min=1, metavar="N", help="Use N processes, or N GPUs.")
+    ],
     "scheduler": Annotated[str | None, Option(metavar="ADDRESS", help="Use this Dask cluster.")],
 }
 

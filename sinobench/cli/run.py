@@ -1,27 +1,46 @@
 """`sinobench run`."""
 
 import json
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
 
 from sinobench.analysis.summary import summarise
+from sinobench.analysis.table import tables_of
 from sinobench.api.request import Request, with_keywords
+from sinobench.api.running import run_request
 from sinobench.cli import options
-from sinobench.report.table import print_runs
+from sinobench.report.table import print_table
+from sinobench.report.terminal import say
+
+Metrics = Annotated[
+    list[str] | None, Option(metavar="NAME", help="A metric to show, or all. Repeatable.")
+]
+Exports = Annotated[
+    list[Path] | None,
+    Option(metavar="FILE", help="Write the table as .csv, .tex or .md. Repeatable."),
+]
 
 
 @with_keywords(options.REQUEST)
 def run(
     method: options.Methods,
     scenario: options.Scenarios = None,
+    metric: Metrics = None,
+    export: Exports = None,
     as_json: options.Json = False,
     **keywords: Any,
 ) -> None:
     """Score methods, in gap60 unless told otherwise. Stored results are reused."""
     request = Request(method, scenario or "gap60", baselines=not as_json, **keywords)
     with options.scoring():
-        runs, errors = request.execute(request.plan())
+        runs, written, errors = run_request(request, metric or (), export)
     if as_json:
         print(json.dumps(summarise(runs), indent=2))
     else:
-        print_runs(runs, request.registry.metrics)
+        for table in tables_of(runs):
+            print_table(table, request.registry.metrics, metric or ())
+    for path in written:
+        say(f"Wrote {path}")
     options.exit_on(errors)

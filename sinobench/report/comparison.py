@@ -6,7 +6,7 @@ from sinobench.analysis.comparison import Comparison
 from sinobench.analysis.statistics import Estimate
 from sinobench.analysis.table import counted
 from sinobench.contract.metric import Metric
-from sinobench.report.table import format_estimate
+from sinobench.report.columns import format_estimate
 from sinobench.report.terminal import output, plain
 
 

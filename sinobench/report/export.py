@@ -3,19 +3,29 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from sinobench.analysis.statistics import Estimate
+from sinobench.analysis.summary import flatten, ranked_record
 from sinobench.analysis.table import GROUPS, Row, Table, counted
-from sinobench.report.table import OWN_N, format_estimate
+from sinobench.contract.metric import Metric
+from sinobench.report.columns import Column, score_columns, table_notes
 from sinobench.report.terminal import plain
 
+SUFFIXES = (".csv", ".tex", ".md")
 FORMULA_STARTS = ("=", "+", "-", "@")
-LATEX_METRICS = {
-    "psnr": ("PSNR (dB)", "dB"),
-    "ssim": ("SSIM", ""),
-    "suvmax_error": (r"SUV$_{\max}$ error (\%)", "%"),
+TITLES = {
+    "psnr": "PSNR",
+    "psnr_full": "PSNR to full-angle",
+    "ssim": "SSIM",
+    "nrmse": "NRMSE",
+    "suvmax_bias": "SUVmax bias",
+    "suvmax_error": "SUVmax error",
+    "suvmean_bias": "SUVmean bias",
+    "suvmean_error": "SUVmean error",
+    "lesion_response": "Lesion response",
+    "detectability": "Detectability",
+    "time": "Time",
 }
 LATEX_SIGNS = {
     **{sign: "\\" + sign for sign in "#$%&_{}"},
@@ -31,61 +41,128 @@ LATEX_SIGNS = {
 }
 
 
-def latex(table: Table) -> str:
-    """Typeset a table's ranking for the booktabs package."""
-    baselines = [name for metric, name in table.gain_columns if metric == "psnr"]
-    metrics = {k: v for k, v in LATEX_METRICS.items() if any(k in r.metrics for r in table.ranking)}
-    head = ["Rank", "Method", *(f"over {latex_text(name)}" for name in baselines)]
-    on_board = any(row.status for row in table.rows)
-    head += [title for title, _ in metrics.values()] + ["Standing"] * on_board
+def export_text(
+    tables: Sequence[Table], suffix: str, metrics: Mapping[str, Metric], chosen: Sequence[str] = ()
+) -> str:
+    """Write tables in the format of a file's suffix.
 
-    def math(value: Estimate | None, unit: str, signed: bool = False) -> str:
-        number, bracket, count = format_estimate(value, unit, signed, table.patients).partition(
-            " ("
-        )
-        return f"${number}${bracket}{count}".replace("±", r"\pm ") if value else ""
+    LaTeX and Markdown have the columns that `score_columns` gives for `chosen`. CSV has them all.
+    """
+    if suffix.lower() == ".csv":
+        return csv_text(record for table in tables for record in _records(table))
+    write = _latex if suffix.lower() == ".tex" else _markdown
+    return "\n".join(
+        write(table, score_columns(table, table.ranking, metrics, chosen, tested=True))
+        for table in tables
+    )
+
+
+def _records(table: Table) -> Iterator[dict[str, Any]]:
+    """Yield a record for each method. One that is not ranked has only a note that says why."""
+    names = {"scenario": table.scenario, "dataset": table.dataset}
+    remarks = {"table_notes": " ".join(table_notes(table))}
+    for row in (row for rows in _sections(table).values() for row in rows):
+        standing = {"standing": row.status} if row.status else {}
+        yield flatten(ranked_record(table, row)) | standing | remarks
+    for row in table.rows:
+        if row.withheld:
+            yield {
+                "method": row.run.setup.method,
+                **names,
+                "label": row.label,
+                "note": row.withheld,
+            }
+    for name in table.missing:
+        yield {"method": name, **names, "label": name, "note": "not run"}
+
+
+def _latex(table: Table, columns: Sequence[Column]) -> str:
+    """Typeset a table for the booktabs package."""
+
+    def number(text: str) -> str:
+        value, bracket, count = text.partition(" (")
+        return f"${value}${bracket}{count}".replace("±", r"\pm ") if text else ""
 
     def cells(row: Row) -> list[str]:
-        gains = table.gains[row]
+        label = latex_text(row.label)
         return [
             str(table.ranks.get(row, "")).replace("\N{EN DASH}", "--"),
-            latex_text(row.label),
-            *(math(gains["psnr", b], "dB", True) if b != row.name else "" for b in baselines),
-            *(math(row.metrics.get(name), unit) for name, (_, unit) in metrics.items()),
-            *[row.status] * on_board,
+            rf"\textbf{{{label}}}" if table.leads(row) else label,
+            *(number(column.cells.get(row, "")) for column in columns),
+            *[latex_text(row.status)] * bool(row.status),
         ]
 
-    body = []
-    for group, title in GROUPS.items():
-        if rows := [cells(row) for row in table.ranking if row.group == group]:
-            heading = rf"\multicolumn{{{len(head)}}}{{l}}{{\emph{{{title}}}}}"
-            body += [r"\midrule", *map(_latex_line, [[heading], *rows])]
-    statistics = (
-        r"Means with 95\,\% intervals; ranks are by PSNR within a track, and are shared where "
-        "Holm-corrected paired tests cannot separate methods."
-        if table.patients > 1
-        else "One patient allows no intervals and no ranks."
-    )
-    shown = (row.metrics[name] for row in table.ranking for name in metrics if name in row.metrics)
-    if any(value.n != table.patients for value in shown):
-        statistics += f" {OWN_N}"
-    caption = f"sinobench {latex_text(table.title)}, {counted(table.patients, 'patient')}."
-    spanner = ["", "", rf"\multicolumn{{{len(baselines)}}}{{c}}{{PSNR gain (dB)}}"]
+    head, body = _head(table, columns), []
+    for title, rows in _sections(table).items():
+        heading = rf"\multicolumn{{{len(head)}}}{{l}}{{\emph{{{title}}}}}"
+        body += [r"\midrule", *map(_latex_line, [[heading], *map(cells, rows)])]
+    caption = " ".join([f"sinobench {_title(table)}.", *_caption(table)])
     lines = [
         r"% Needs \usepackage{booktabs,graphicx}",
         r"\begin{table*}",
         r"\centering",
-        rf"\caption{{{caption} {statistics}}}",
+        rf"\caption{{{latex_text(caption)}}}",
         r"\resizebox{\linewidth}{!}{%",
         rf"\begin{{tabular}}{{ll{'r' * (len(head) - 2)}}}",
         r"\toprule",
-        *map(_latex_line, [spanner, head] if baselines else [head]),
+        *(_latex_line(map(latex_text, line)) for line in zip(*head, strict=True)),
         *body,
         r"\bottomrule",
         r"\end{tabular}}",
         r"\end{table*}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _markdown(table: Table, columns: Sequence[Column]) -> str:
+    def cells(row: Row) -> list[str]:
+        label = markdown_text(row.label.strip())
+        return [
+            str(table.ranks.get(row, "")),
+            f"**{label}**" if table.leads(row) else label,
+            *(column.cells.get(row, "") for column in columns),
+            *[markdown_text(row.status)] * bool(row.status),
+        ]
+
+    head = [markdown_text(" ".join(filter(None, lines))) for lines in _head(table, columns)]
+    body = []
+    for title, rows in _sections(table).items():
+        body += [["", f"*{title}*", *[""] * (len(head) - 2)], *map(cells, rows)]
+    grid, caption = markdown_table(head, body, text_columns=2), " ".join(_caption(table))
+    return f"### {markdown_text(_title(table))}\n\n{grid}\n{markdown_text(caption)}\n"
+
+
+def _sections(table: Table) -> dict[str, list[Row]]:
+    found = {title: [r for r in table.ranking if r.group == key] for key, title in GROUPS.items()}
+    return {title: rows for title, rows in found.items() if rows}
+
+
+def _head(table: Table, columns: Sequence[Column]) -> list[tuple[str, str]]:
+    """Return the two lines of each column's title."""
+    head = [("", "Rank"), ("", "Method")]
+    for column in columns:
+        facts = ", ".join(filter(None, [column.unit, f"n={column.n}" * bool(column.n)]))
+        title = TITLES.get(column.name, column.name) + f" over {column.over}" * bool(column.over)
+        head.append((title, f"({facts})") if facts else ("", title))
+    return head + [("", "Standing")] * any(row.status for row in table.ranking)
+
+
+def _title(table: Table) -> str:
+    return f"{table.title}, {counted(table.patients, 'patient')}"
+
+
+def _caption(table: Table) -> Iterator[str]:
+    if table.patients > 1:
+        yield (
+            "Means with 95 % intervals over the n patients to whom a metric applies. Differences "
+            "are paired by patient, and p is from a two-sided t test with Holm's correction over "
+            "all pairs of methods in a track, or all pairs across the two tracks. Ranks "
+            "are by PSNR within a track, and are shared where those tests cannot separate methods. "
+            "Bold: no method of its track is shown to be better."
+        )
+    else:
+        yield "One patient allows no intervals and no ranks."
+    yield from (note.removesuffix(".") + "." for note in table_notes(table))
 
 
 def markdown_table(head: list[str], body: Iterable[list[str]], text_columns: int) -> str:

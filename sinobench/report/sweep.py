@@ -10,10 +10,10 @@ from sinobench.analysis.sweep import Sweep
 from sinobench.analysis.table import Row, counted
 from sinobench.contract.dataset import patient_of
 from sinobench.contract.metric import Metric
-from sinobench.errors import naming
-from sinobench.files import replacing
+from sinobench.report.columns import OWN_N, format_estimate, run_notes
 from sinobench.report.export import csv_text
-from sinobench.report.table import OWN_N, format_estimate, grids, notes
+from sinobench.report.outputs import write_text
+from sinobench.report.table import grid_lines
 from sinobench.report.terminal import output, plain
 
 BED_TIME = (
@@ -91,10 +91,11 @@ def print_sweep(curves: Curves) -> None:
     means = {label: list(map(curves.text, series)) for label, series in curves.scores.items()}
     for title, columns in [
         (f"{curves.title}: {curves.quantity}", means),
-        (f"\nPaired difference from {curves.against}", paired),
+        (f"Paired difference from {curves.against}", paired),
     ]:
         output.print(plain(title, "bold"), soft_wrap=True)
-        output.print(*grids(", ".join(sweep.keys), rows, columns), crop=False)
+        lines = grid_lines(", ".join(sweep.keys), rows, list(columns.items()), output.width)
+        output.print(*lines, sep="\n", soft_wrap=True)
     if set(curves.counts) - {curves.patients}:
         output.print(plain(OWN_N, "dim"), soft_wrap=True)
     for note in dict.fromkeys([*curves.caveats, *_notes(sweep)]):
@@ -107,14 +108,13 @@ def _notes(sweep: Sweep) -> list[str]:
     for runs in sweep.runs.values():
         for point, run in zip(sweep.points, runs, strict=True):
             causes = [f"No score at {point_text(point)}: {why}" for why in run.failures.values()]
-            found += causes[:1] or notes(run)
+            found += causes[:1] or run_notes(run)
     return found
 
 
 def write_csv(sweep: Sweep, path: Path) -> None:
     """Write a row for each point and method, with every metric and its paired difference."""
-    with naming(f"cannot write {path}"), replacing(path) as temporary:
-        temporary.write_text(csv_text(sweep.flat_rows()), encoding="utf-8", newline="")
+    write_text(path, csv_text(sweep.flat_rows()))
 
 
 def point_text(point: Point) -> str:

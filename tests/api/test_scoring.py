@@ -91,3 +91,11 @@ def test_two_methods_cannot_share_a_name(tiny):
     methods = ["linear", sinobench.Method("linear", tiny.mean_view)]
     with pytest.raises(sinobench.InputError, match="two different methods are named 'linear'"):
         sinobench.run(methods, tiny.TINY, tiny.BLOBS, out=None)
+
+
+def test_run_exports_the_commands_table(cli, tiny_plugin):
+    selection = "--plugin", tiny_plugin, "-s", "tiny", "--data", "blobs"
+    cli("run", "-m", "linear", *selection, "--metric", "ssim", "--export", "command.md")
+    keywords = {"plugin": tiny_plugin, "metric": "ssim", "export": "python.md"}
+    assert list(sinobench.run("linear", "tiny", "blobs", **keywords).method) == ["linear"]
+    assert Path("python.md").read_bytes() == Path("command.md").read_bytes()

@@ -3,7 +3,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
+import typer
+
+from sinobench.cli import app
 
 FAULTY_PLUGIN = Path(__file__).parents[1] / "runs" / "faulty_plugin.py"
 REPORT_IMPORTS = """
@@ -57,9 +61,56 @@ def test_stdout_holds_only_json_when_a_plugin_prints(cli, run):
 
 def test_a_stored_rerun_imports_nothing_heavy(cli, run):
     first = cli(*run, "-m", "mean-view")
-    again = in_new_process(*run, "-m", "mean-view", "--workers", 2)
+    exports = [f"--export=table{suffix}" for suffix in (".csv", ".tex", ".md")]
+    again = in_new_process(*run, "-m", "mean-view", "--workers", 2, *exports)
     assert again.stdout.split() == first.out.split()
-    assert again.stderr == "imported:\n"
+    assert again.stderr.endswith("Wrote table.md\nimported:\n")
+    assert all("mean-view" in file.read_text("utf-8") for file in Path().glob("table.*"))
+
+
+def test_an_export_has_the_baselines_even_if_json_does_not(cli, run):
+    done = cli(*run, "-m", "linear", "-s", "tiny-noisy", "--json", "--export", "new/table.csv")
+    rows, exported = json.loads(done.out), pd.read_csv("new/table.csv")
+    assert [row["method"] for row in rows] == ["linear"] * 2
+    ours = exported[exported.method == "linear"]
+    assert list(ours.psnr) == pytest.approx([row["metrics"]["psnr"]["mean"] for row in rows])
+    assert ours["psnr_over_masked-mlem_p"].between(0, 1).all()
+
+
+def test_the_validation_split_is_called_development_data(cli, run):
+    done = cli(*run, "-m", "linear", "--split", "validation", "--patients", 1, "--export", "t.md")
+    assert "development data" in done.out
+    assert "development data" in Path("t.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--export table.xlsx", "must end in .csv, .tex, .md"),
+        ("--export scans.csv/table.csv", "cannot write scans.csv/table.csv"),
+        ("--export folder.md", "it is a folder"),
+        (f"--export {'x' * 250}.md", "cannot write"),
+        ("--data scans.csv --export ./scans.csv", "it is the data set's manifest"),
+        ("--metric snr", "unknown metric 'snr'"),
+    ],
+)
+def test_a_bad_output_is_refused_before_any_work(cli, run, arguments, message):
+    Path("scans.csv").write_text("image")
+    Path("folder.md").mkdir()
+    done = cli(*run, "-m", "linear", *arguments.split())
+    assert (done.code, message in done.err) == (2, True)
+    assert sorted(map(str, Path().rglob("*"))) == ["folder.md", "scans.csv"]
+
+
+def test_no_help_shows_a_flags_type(cli):
+    def commands(command, *names):
+        yield names
+        for name, child in getattr(command, "commands", {}).items():
+            yield from commands(child, *names, name)
+
+    for names in commands(typer.main.get_command(app)):
+        text = cli(*names, "--help").out
+        assert ("--help" in text, "<bool>" in text) == (True, False), names
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["run", "--help"], ["list"]], ids=" ".join)

@@ -25,7 +25,7 @@ from sinobench.board.site.tables import (
 )
 from sinobench.contract.metric import Metric
 from sinobench.plugin.registry import Registry
-from sinobench.report.export import latex
+from sinobench.report.export import export_text
 from sinobench.report.table import format_estimate
 from sinobench.scanners.scenario import PROTOCOL_VERSION
 
@@ -137,7 +137,7 @@ def site_files(site: Site) -> dict[str, bytes]:
         page(f"{table.stem}.html", "results.html", table=table)
         texts[f"{table.stem}.csv"] = downloads.results_csv([table])
         texts[f"{table.stem}.json"] = downloads.results_json([table])
-        texts[f"{table.stem}.tex"] = latex(table)
+        texts[f"{table.stem}.tex"] = export_text([table], ".tex", site.registry.metrics)
     files = {path: text.encode() for path, text in texts.items()}
     files |= {f"static/{path.name}": path.read_bytes() for path in (HERE / "static").iterdir()}
     return files | {path: png for each in site.slices for path, png in each.files.items()}

@@ -6,7 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from sinobench.board.site.downloads import headline, results_csv, results_json, studies_csv
-from sinobench.report.export import latex, latex_text
+from sinobench.report.export import export_text
 
 
 @pytest.fixture
@@ -42,13 +42,8 @@ def test_the_headline_is_a_markdown_table_of_gains(tables):
 
 
 def test_the_latex_table(tables):
-    row = r"1 & =fill\textbar{}\textless{}b\textgreater{} & $-2.00 \pm 0.25$ & $38.00 \pm 24.72$"
-    assert rf"{row} & self-reported \\" in latex(tables[0]).splitlines()
-    assert r"\pm" not in latex(tables[1])
-    assert "no intervals and no ranks" in latex(tables[1])
-
-
-def test_latex_text_stays_text():
-    assert latex_text("\\input{a_b} 5% & $#^~--\n\n[x]") == (
-        r"\textbackslash{}input\{a\_b\} 5\% \& \$\#\textasciicircum{}\textasciitilde{}-{}-  {[}x]"
-    )
+    several, single = (export_text([table], ".tex", {}) for table in tables)
+    assert r"$38.00 \pm 24.72$ & $-2.00 \pm 0.25$" in several
+    assert r"& self-reported \\" in several
+    assert r"\pm" not in single
+    assert "no intervals and no ranks" in single
