@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from sinobench.contract.volume import Volume
+from sinobench.errors import InputError
+from sinobench.scanners.scenario import Scenario
 from sinobench.tomography.geometry import Geometry
 
 SPLITS = ("test", "validation", "train")
@@ -35,6 +37,8 @@ class Dataset:
             the test split's, and exposes a method that has memorised those.
         training_studies: For data that declare no split, and so are all "test", what replaces
             `studies` when they are given for training. It divides them and has no "test".
+        recorded: Whether the volumes have a `recording`. Such data cannot be trained on.
+        scenario: The one that they were recorded in, if known. It becomes the default.
     """
 
     name: str
@@ -47,9 +51,13 @@ class Dataset:
     fetch: Callable[[int | None], None] | None = None
     fresh: Callable[[int, int], str] | None = None
     training_studies: Callable[[str], Sequence[str]] | None = None
+    recorded: bool = False
+    scenario: Scenario | None = None
 
     def for_training(self) -> Dataset:
         """Return the data set that a trainer sees: this one, unless it declares no split."""
+        if self.recorded:
+            raise InputError(f"{self.name} holds GATE's data, which are for scoring, not training")
         if self.training_studies is None:
             return self
         logging.getLogger("sinobench").warning(

@@ -10,11 +10,30 @@ from typing import TYPE_CHECKING, Any
 from sinobench.errors import InputError
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     import numpy as np
+
+    from sinobench.scanners.scenario import Scenario
 
 WATER_PER_MM = 0.0096
 """The linear attenuation coefficient of water at 511 keV."""
 TISSUE_PER_MM = (0.002, 0.025)  # from below lung to above cortical bone
+
+
+@dataclass(frozen=True)
+class Recording:
+    """What GATE recorded of a study. It is scored in place of a simulation of our own.
+
+    Attributes:
+        counts: A ROOT file of coincidences, or the counts.npz of `gate simulate --binned`.
+        attenuation: The image of what was simulated, in 1/cm or Hounsfield units.
+        scenario: The one that was simulated, if it is known.
+    """
+
+    counts: Path
+    attenuation: Path
+    scenario: Scenario | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +51,8 @@ class Volume:
         attenuation: The linear attenuation coefficient at 511 keV, per mm, on the same grid.
             Negative noise becomes zero, and values in another unit are refused.
         units: "SUV" when the source says so, otherwise None.
+        recording: The coincidences of a study that GATE simulated. The voxels must then be those
+            of the scenario's one bed position.
     """
 
     activity: np.ndarray
@@ -39,6 +60,7 @@ class Volume:
     lesions: np.ndarray | None = None
     attenuation: np.ndarray | None = None
     units: str | None = None
+    recording: Recording | None = None
 
     def __post_init__(self) -> None:
         activity = _array("activity", self.activity).astype("float32", copy=False)

@@ -6,6 +6,9 @@ from sinobench.errors import InputError
 from sinobench.scanners.scenario import STANDARD_LENGTH_MM, Scenario
 from sinobench.scanners.shapes import Detector, Wedge
 
+RECORDED = ("length_mm", "blur_mm", "energy_window_kev", "energy_resolution")
+ANALYTIC = ("counts", "attenuation", "background", "oversample")  # GATE's data ignore these
+
 
 def in_3d(scenario: Scenario) -> Scenario:
     """Refuse a scenario that is no real scanner. Give a 2D one the standard length."""
@@ -20,3 +23,26 @@ def in_3d(scenario: Scenario) -> Scenario:
         return scenario
     name, summary = f"{scenario.name}-{STANDARD_LENGTH_MM:g}mm", f"{scenario.name} in 3D"
     return replace(scenario, name=name, summary=summary, length_mm=STANDARD_LENGTH_MM)
+
+
+def check_recorded_in(scenario: Scenario, recorded: Scenario | None) -> None:
+    """Refuse a scenario that data from `recorded`, if that is known, cannot be scored in.
+
+    It may leave more out, ignore the timing, and have another grid.
+    """
+    if in_3d(scenario) is not scenario:
+        raise InputError(f"GATE's data need a 3D scenario, and {scenario.name} has no length_mm")
+    if recorded is None:
+        return
+    differing = [name for name in RECORDED if getattr(scenario, name) != getattr(recorded, name)]
+    differing += ["tof_ps"] * (scenario.tof_ps not in (None, recorded.tof_ps))
+    differing += ["detectors"] * (not _detectors(recorded) <= _detectors(scenario))
+    if differing:
+        raise InputError(
+            f"the data were recorded in {recorded.name}, and {scenario.name} differs from that in "
+            f"{', '.join(differing)}. Another scanner needs its own `sinobench gate simulate`"
+        )
+
+
+def _detectors(scenario: Scenario) -> set[Detector]:
+    return {part for part in scenario.missing if isinstance(part, Detector)}

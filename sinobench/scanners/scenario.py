@@ -138,8 +138,12 @@ class Scenario:
     @property
     def grid(self) -> Geometry:
         """The grid that studies are put on. In 3D it is a `Slab` of nearly cubic voxels."""
-        if self.length_mm is None:
-            return self.geometry
+        return self.geometry if self.length_mm is None else self.bed
+
+    @property
+    def bed(self) -> Slab:
+        """The grid of one bed position of a 3D scenario."""
+        assert self.length_mm is not None
         slices = round(self.length_mm / self.geometry.pixel_mm)
         return Slab(**vars(self.geometry), slices=slices, slice_mm=self.length_mm / slices)
 
