@@ -1,6 +1,6 @@
 """What the user asked for. `run`, `compare` and `sweep` all go from here to a plan and its runs."""
 
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from functools import cached_property
 from inspect import Parameter, signature
@@ -29,7 +29,7 @@ class Request:
     """The arguments of `sinobench.run`, which documents them."""
 
     method: Methods
-    scenario: Scenarios = "gap60"
+    scenario: Scenarios | None = None
     data: str | Path | Dataset = "phantoms"
     baselines: bool = False
     _: KW_ONLY
@@ -64,16 +64,21 @@ class Request:
         return Registry(self.plugin)
 
     def plan(self, scenarios: Scenarios = (), metrics: Collection[str] = ()) -> Plan:
-        """Resolve and check the names, for `scenarios` if given, so that `metrics` are scored."""
+        """Resolve and check the names, for `scenarios` if given, so that `metrics` are scored.
+
+        The default scenario is the one in which the data were recorded, or else gap60.
+        """
         registry = self.registry
         choices = registry.methods_named(self.method)
         names = {one_of("metric", name, registry.metrics) for name in metrics}
         insert_lesions = not names.isdisjoint(INSERTING_METRICS)
+        data = registry.dataset(self.data)
+        asked = (data.scenario or "gap60") if self.scenario is None else self.scenario
         return Plan(
             registry,
             with_baselines_and_references(choices, registry) if self.baselines else choices,
-            registry.scenarios_named(scenarios or self.scenario),
-            registry.dataset(self.data),
+            registry.scenarios_named(scenarios or asked),
+            data,
             self.split,
             self.patients,
             Sampling(self.slices, self.draws, self.seed, self.lesion_response or insert_lesions),
@@ -114,3 +119,11 @@ def with_keywords(types: Mapping[str, Any] = KEYWORDS) -> Callable[[Function], F
         return function
 
     return decorate
+
+
+def raise_first(errors: Sequence[Exception]) -> None:
+    """Raise the first error, if any, with the others as its notes."""
+    if errors:
+        for other in errors[1:]:
+            errors[0].add_note(f"Also: {other}")
+        raise errors[0]

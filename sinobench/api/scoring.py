@@ -8,19 +8,21 @@ from typing import Any
 import pandas as pd
 
 from sinobench.analysis.summary import flatten, summarise
-from sinobench.api.request import Request, with_keywords
+from sinobench.api.request import Request, raise_first, with_keywords
 from sinobench.api.running import Paths, run_request
-from sinobench.api.sweeps import run_sweep
+from sinobench.api.sweeps import plot_metrics, run_sweep
 from sinobench.contract.dataset import Dataset
 from sinobench.contract.method import Method
+from sinobench.errors import InputError
 from sinobench.plugin.registry import Methods, Scenarios
+from sinobench.report.outputs import FIGURES, output_file
 from sinobench.scanners.scenario import Scenario
 
 
 @with_keywords()
 def run(
     method: Methods,
-    scenario: Scenarios = "gap60",
+    scenario: Scenarios | None = None,
     data: str | Path | Dataset = "phantoms",
     *,
     baselines: bool = False,
@@ -36,7 +38,8 @@ def run(
 
     Args:
         method: "NAME:key=value,...", "all", a `Method` (never stored) or a list of these.
-        scenario: A name, "all", a TOML file, a `Scenario` or a list of these.
+        scenario: A name, "all", a TOML file, a `Scenario` or a list of these. By default gap60,
+            or the one in which the data were recorded.
         data: A name, a path or a `Dataset`.
         baselines: Add the two baselines and the references: full-angle MLEM, the gap as expected
             and, under noise, full-angle map-rdp.
@@ -56,7 +59,7 @@ def run(
     """
     request = Request(method, scenario, data, baselines, **keywords)
     runs, _, errors = run_request(request, metric, export)
-    _raise_first(errors)
+    raise_first(errors)
     return pd.DataFrame(map(flatten, summarise(runs)))
 
 
@@ -64,7 +67,7 @@ def run(
 def compare(
     a: str | Method,
     b: str | Method,
-    scenario: Scenarios = "gap60",
+    scenario: Scenarios | None = None,
     data: str | Path | Dataset = "phantoms",
     *,
     metric: str = "psnr",
@@ -76,7 +79,7 @@ def compare(
     `difference`, `difference_low` and `difference_high`, in the metric's unit.
     """
     comparisons, errors = Request([a, b], scenario, data, **keywords).compare(metric)
-    _raise_first(errors)
+    raise_first(errors)
     rows = list(map(asdict, comparisons))
     for row in rows:
         mean, low, high = (row["difference"][key] for key in ("mean", "low", "high"))
@@ -88,11 +91,14 @@ def compare(
 def sweep(
     method: Methods,
     vary: Mapping[str, Iterable[float | str]] | None = None,
-    scenario: str | Path | Scenario = "gap60",
+    scenario: str | Path | Scenario | None = None,
     data: str | Path | Dataset = "phantoms",
     *,
     points: Sequence[Mapping[str, float | str]] = (),
     against: Mapping[str, float | str] | None = None,
+    plot: str | Path | None = None,
+    metric: str = "psnr",
+    versus: str | None = None,
     **keywords: Any,
 ) -> pd.DataFrame:
     """`run` at several values of a scenario's settings or of methods' options.
@@ -106,18 +112,20 @@ def sweep(
             start with "scenario." or "method." to say whose it is.
         points: Particular points: `[{"width_mm": 700, "tof_ps": 200}, ...]`.
         against: The point to subtract. By default the one equal to `scenario`, or else the first.
+        plot: A .png, .pdf or .svg file for the paired differences in `metric`.
+        versus: Plot `metric` against this other metric instead.
     """
     request = Request(method, scenario, data, **keywords)
-    found, errors = run_sweep(request, {} if vary is None else vary, points, against)
+    file = None if plot is None else output_file(plot, FIGURES)
+    names = [metric] if versus is None else [metric, versus]
+    found, errors = run_sweep(request, {} if vary is None else vary, points, against, names)
+    if file:
+        try:
+            plot_metrics(found, [request.registry.metrics[name] for name in names], file)
+        except InputError as error:
+            errors.append(error)
     rows = pd.DataFrame(found.flat_rows())
     if errors:
         vars(errors[0])["rows"] = rows
-    _raise_first(errors)
+    raise_first(errors)
     return rows
-
-
-def _raise_first(errors: Sequence[Exception]) -> None:
-    if errors:
-        for other in errors[1:]:
-            errors[0].add_note(f"Also: {other}")
-        raise errors[0]

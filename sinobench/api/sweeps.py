@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from sinobench.analysis.points import Point, find_point, sweep_points
@@ -11,9 +12,11 @@ from sinobench.analysis.sweep import Sweep, same_images
 from sinobench.analysis.table import Row
 from sinobench.api.request import Request
 from sinobench.contract.dataset import Dataset
+from sinobench.contract.metric import Metric
 from sinobench.contract.volume import Volume
 from sinobench.errors import InputError, MethodError
 from sinobench.plugin.choice import Choice
+from sinobench.report.sweep import Curves
 from sinobench.runs.plan import Plan
 from sinobench.runs.records import Sampling
 from sinobench.runs.task import Failure
@@ -25,10 +28,10 @@ def run_sweep(
     vary: Mapping[str, Iterable[Any]],
     listed: Sequence[Mapping[str, Any]] = (),
     against: Mapping[str, Any] | None = None,
-    metric: str = "psnr",
+    metrics: Sequence[str] = (),
 ) -> tuple[Sweep, list[Failure]]:
     """Score a request at each point, as `sinobench.sweep` describes. Return all errors too."""
-    plan = request.plan(metrics=[metric])
+    plan = request.plan(metrics=metrics)
     if len(plan.scenarios) > 1:
         raise InputError("a sweep starts from one scenario")
     base, known, unset = plan.scenarios[0], plan.registry.scenarios.values(), cache(_unset_options)
@@ -64,6 +67,20 @@ def run_sweep(
             warning = "%s does not reach %s here: its images are the same at every value"
             logging.getLogger("sinobench").warning(warning, key, method)
     return sweep, errors
+
+
+def plot_metrics(sweep: Sweep, metrics: Sequence[Metric], path: Path) -> None:
+    """Plot one metric's paired differences, or a first metric against a second."""
+    from sinobench.report.sweep_figure import plot_sweep, plot_trade_off
+
+    curves = [Curves.of(sweep, metric) for metric in metrics]
+    for each in curves:
+        if not any(map(any, each.scores.values())):
+            raise InputError(f"{each.metric.name} applies at no point of this sweep")
+    if len(curves) == 1:
+        plot_sweep(curves[0], path)
+    else:
+        plot_trade_off(curves[0], curves[1], path)
 
 
 def _same_patients(plan: Plan) -> Dataset:

@@ -24,7 +24,7 @@ def compare(
     **keywords: Any,
 ) -> None:
     """Compare two methods patient by patient. Stored results are reused."""
-    request = Request([a, b], scenario or "gap60", **keywords)
+    request = Request([a, b], scenario or None, **keywords)
     with options.scoring():
         registry = request.registry
         as_typed = {registry.scenario(text).name: text for text in scenario or () if text != "all"}

@@ -18,6 +18,12 @@ METHODS = Option(
 )
 Methods = Annotated[list[str], METHODS]
 Scenario = Annotated[str, Option("--scenario", "-s", metavar="NAME|FILE.toml", help="A scenario.")]
+OneScenario = Annotated[
+    str | None,
+    Option(
+        "--scenario", "-s", metavar="NAME|FILE.toml", help="By default gap60, or the data's own."
+    ),
+]
 Scenarios = Annotated[
     list[str] | None,
     Option("--scenario", "-s", metavar="NAME|FILE.toml", help="A scenario, or all. Repeatable."),

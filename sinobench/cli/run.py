@@ -33,7 +33,7 @@ def run(
     **keywords: Any,
 ) -> None:
     """Score methods, in gap60 unless told otherwise. Stored results are reused."""
-    request = Request(method, scenario or "gap60", baselines=not as_json, **keywords)
+    request = Request(method, scenario or None, baselines=not as_json, **keywords)
     with options.scoring():
         runs, written, errors = run_request(request, metric or (), export)
     if as_json:

@@ -11,6 +11,7 @@ from sinobench.api.request import Request, with_keywords
 from sinobench.cli import options
 from sinobench.errors import InputError
 from sinobench.plugin.options import parse_options
+from sinobench.report.outputs import FIGURES, output_file
 from sinobench.report.terminal import say
 from sinobench.runs.store import slug
 
@@ -29,6 +30,9 @@ Against = Annotated[
     ),
 ]
 Metric = Annotated[str, Option(metavar="NAME", help="What to print and plot. The CSV has all.")]
+Versus = Annotated[
+    str | None, Option(metavar="NAME", help="Plot --metric against this other metric.")
+]
 Csv = Annotated[Path | None, Option(metavar="FILE.csv", help="By default, beside the results.")]
 Plot = Annotated[Path | None, Option(metavar="FILE.png", help="By default, beside the results.")]
 
@@ -39,44 +43,44 @@ def sweep(
     vary: Vary = None,
     point: Points = None,
     against: Against = None,
-    scenario: options.Scenario = "gap60",
+    scenario: options.OneScenario = None,
     metric: Metric = "psnr",
+    versus: Versus = None,
     csv: Csv = None,
     plot: Plot = None,
     as_json: options.Json = False,
     **keywords: Any,
 ) -> None:
     """Score methods as settings vary, with paired differences. Stored results are reused."""
-    from sinobench.api.sweeps import run_sweep
-    from sinobench.report.figures import check_figure_path
+    from sinobench.api.sweeps import plot_metrics, run_sweep
     from sinobench.report.sweep import Curves, print_sweep, write_csv
-    from sinobench.report.sweep_figure import plot_sweep
 
-    if plot:
-        check_figure_path(plot)
-    if csv and csv.suffix.lower() != ".csv":
-        raise InputError(f"{csv}: the table's name must end in .csv")
+    plot = plot and output_file(plot, FIGURES)
+    csv = csv and output_file(csv, [".csv"], keywords["data"])
+    names = [metric, *([versus] if versus else [])]
     listed = [parse_options(text, text) for text in point or ()]
     chosen = None if against is None else parse_options(against, against)
     request, out = Request(method, scenario, **keywords), keywords["out"]
     with options.scoring():
-        found, errors = run_sweep(request, _settings(vary or []), listed, chosen, metric)
+        found, errors = run_sweep(request, _settings(vary or []), listed, chosen, names)
 
-    rows, curves = list(found.rows()), Curves.of(found, request.registry.metrics[metric])
+    rows, metrics = list(found.rows()), [request.registry.metrics[name] for name in names]
     if as_json:  # which has no infinity
         texts = [{k: "inf" if v == inf else v for k, v in row.items()} for row in rows]
         print(json.dumps(texts, indent=2))
     else:
-        print_sweep(curves)
+        print_sweep([Curves.of(found, each) for each in metrics])
     if rows:
         stem = "-".join(map(slug, ["sweep", rows[0]["dataset"], found.base.name, *found.keys]))
         write_csv(found, csv := csv or out / f"{stem}.csv")
         say(f"Wrote {csv}")
-        if any(map(any, curves.scores.values())):
-            plot_sweep(curves, plot := plot or out / f"{stem}-{slug(metric)}.png")
-            say(f"Wrote {plot}")
-        elif any(row["metrics"] for row in rows):
-            errors.append(InputError(f"{metric} applies at no point of this sweep"))
+        if any(row["metrics"] for row in rows):
+            plot = plot or out / f"{stem}-{'-'.join(map(slug, names))}.png"
+            try:
+                plot_metrics(found, metrics, plot)
+                say(f"Wrote {plot}")
+            except InputError as error:
+                errors.append(error)
     options.exit_on(errors)
 
 

@@ -89,6 +89,8 @@ def score_columns(
 def table_notes(table: Table) -> Iterator[str]:
     """Yield what a reader must know to judge a table, and why any method is not ranked in it."""
     yield from table.notes
+    if note := table.run.setup.about.get("data_note"):
+        yield note
     if table.run.split == "validation":
         yield VALIDATION
     data = re.compile(rf"(?<![\w-]){re.escape(table.dataset)}(?![\w-])")

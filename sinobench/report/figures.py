@@ -8,12 +8,12 @@ from pathlib import Path
 from matplotlib import colormaps, style
 from matplotlib.figure import Figure
 
-from sinobench.errors import InputError, naming
+from sinobench.errors import naming
 from sinobench.files import replacing
 from sinobench.report.terminal import plain
 from sinobench.tomography.geometry import Geometry
 
-FORMATS = (".png", ".pdf", ".svg")
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 MISSING_COLOUR = "#f4c7a1"
 GREYS = colormaps["gray_r"].with_extremes(bad=MISSING_COLOUR)
 TOP_PERCENTILE = 99.7  # colour scales end here, so that one hot voxel does not set them
@@ -34,15 +34,9 @@ STYLE = {
 }
 
 
-def check_figure_path(path: Path) -> None:
-    if path.suffix.lower() not in FORMATS:
-        raise InputError(f"{path}: a figure's name must end in {', '.join(FORMATS)}")
-
-
 @contextmanager
 def saved_figure(path: Path, title: str, width_in: float, height_in: float) -> Iterator[Figure]:
     """Yield a figure to draw on, then save it in the format of the path's suffix."""
-    check_figure_path(path)
     with style.context(["default", STYLE]):
         figure = Figure(figsize=(width_in, height_in), layout="constrained")
         figure.suptitle(wrapped(title, int(11 * width_in)))

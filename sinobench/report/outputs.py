@@ -8,6 +8,8 @@ from pathlib import Path
 from sinobench.errors import InputError, naming
 from sinobench.files import replacing
 
+FIGURES = (".png", ".pdf", ".svg")
+
 
 def output_file(given: object, suffixes: Collection[str], data: object = None) -> Path:
     """Return a path that can be written. Refuse any other, and the file that `--data` names."""

@@ -1,5 +1,6 @@
 """A sweep's scores as a table and a CSV file."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf
 from pathlib import Path
@@ -78,7 +79,17 @@ class Curves:
         return point_text(self.sweep.points[self.sweep.against])
 
 
-def print_sweep(curves: Curves) -> None:
+def print_sweep(shown: Sequence[Curves]) -> None:
+    """Print each metric's scores and paired differences, and then the sweep's notes."""
+    for curves in shown:
+        _print_curves(curves)
+    if any(set(curves.counts) - {curves.patients} for curves in shown):
+        output.print(plain(OWN_N, "dim"), soft_wrap=True)
+    for note in dict.fromkeys([*shown[0].caveats, *_notes(shown[0].sweep)]):
+        output.print(plain(note, "yellow"), soft_wrap=True)
+
+
+def _print_curves(curves: Curves) -> None:
     sweep = curves.sweep
     rows = [plain(", ".join(map(short, point.values.values()))) for point in sweep.points]
     paired = {
@@ -96,10 +107,6 @@ def print_sweep(curves: Curves) -> None:
         output.print(plain(title, "bold"), soft_wrap=True)
         lines = grid_lines(", ".join(sweep.keys), rows, list(columns.items()), output.width)
         output.print(*lines, sep="\n", soft_wrap=True)
-    if set(curves.counts) - {curves.patients}:
-        output.print(plain(OWN_N, "dim"), soft_wrap=True)
-    for note in dict.fromkeys([*curves.caveats, *_notes(sweep)]):
-        output.print(plain(note, "yellow"), soft_wrap=True)
 
 
 def _notes(sweep: Sweep) -> list[str]:

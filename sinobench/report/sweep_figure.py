@@ -1,10 +1,11 @@
-"""The figure of a sweep: each point's paired difference from one of them."""
+"""The figures of a sweep: paired differences from one point, or one metric against another."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import cycle
-from math import ceil, inf, nan
+from itertools import cycle, product
+from math import ceil, inf, nan, prod
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,10 @@ from matplotlib.transforms import ScaledTranslation
 
 from sinobench.analysis.points import Value
 from sinobench.analysis.statistics import Estimate
-from sinobench.report.figures import saved_figure, wrapped
+from sinobench.analysis.sweep import Sweep
+from sinobench.report.figures import COLOURS, saved_figure, wrapped
 from sinobench.report.sweep import Curves, point_text, short
 
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 MARKERS = "osD^v<>P"
 SIZES: dict[str, Any] = {"markersize": 4, "linewidth": 1.4, "elinewidth": 0.8, "capsize": 2.5}
 LOG_RANGE = 20  # values that span this factor get a logarithmic axis
@@ -33,8 +34,7 @@ Lines = Mapping[str, Sequence[Estimate | None]]
 
 def plot_sweep(curves: Curves, path: Path) -> None:
     """Plot curves for one key or a full grid of two. Any other points get a row each."""
-    points = curves.sweep.points
-    axes = [list(dict.fromkeys(p.values[key] for p in points)) for key in curves.sweep.keys]
+    points, axes = curves.sweep.points, _axes(curves.sweep)
     if len(axes) == 1:
         _plot_one_key(curves, axes[0], path)
     elif len(axes) == 2 and len(points) == len(axes[0]) * len(axes[1]):
@@ -43,13 +43,64 @@ def plot_sweep(curves: Curves, path: Path) -> None:
         _plot_rows(curves, path)
 
 
+def plot_trade_off(up: Curves, across: Curves, path: Path) -> None:
+    """Plot one metric's means against another's, with a curve for each method.
+
+    A curve follows the first key, whose values label its points. With a full grid of two keys,
+    each value of the second has its own curve. Any other points are not joined.
+    """
+    sweep, keys = up.sweep, up.sweep.keys
+    joined = len(keys) <= 2 and len(sweep.points) == prod(map(len, _axes(sweep)))
+    groups = defaultdict(list)
+    for index, point in enumerate(sweep.points):
+        rest = "".join(f", {key} = {short(point.values[key])}" for key in keys[1:] if joined)
+        groups[rest].append(index)
+    named = keys[:1] if joined else keys
+    with _figure([up, across], path, up.title, 8.4, 5) as figure:
+        axes, lines, labels = figure.subplots(), [], []
+        styles = zip(cycle(COLOURS), cycle(MARKERS))
+        for (method, scores), (rest, indices) in product(up.scores.items(), groups.items()):
+            if not (drawn := [i for i in indices if scores[i] and across.scores[method][i]]):
+                continue
+            ys, y_bars = _means_and_margins([scores[i] for i in drawn])
+            xs, x_bars = _means_and_margins([across.scores[method][i] for i in drawn])
+            colour, marker = next(styles)
+            style: dict[str, Any] = {"fmt": marker + "-" * joined, "color": colour, "capsize": 0}
+            lines.append(
+                axes.errorbar(xs, ys, y_bars, x_bars, ecolor=(colour, 0.25), **SIZES | style)
+            )
+            labels.append(method + rest)
+            texts = defaultdict(list)  # points that coincide share a label
+            for index, x, y in zip(drawn, xs, ys, strict=True):
+                values = sweep.points[index].values
+                texts[float(f"{x:.4g}"), float(f"{y:.4g}")].append(
+                    ", ".join(short(values[key]) for key in named)
+                )
+            for place, text in texts.items():
+                label = wrapped("; ".join(text), 24)
+                axes.annotate(
+                    label, place, (4, -10), textcoords="offset points", color=colour, size=7
+                )
+        axes.set(xlabel=_score_label(across), ylabel=_score_label(up))
+        axes.set_title(wrapped(f"Points are labelled with {', '.join(named)}", 60))
+        axes.grid(color="0.9")
+        axes.spines[["top", "right"]].set_visible(False)
+        _legend(axes, lines, labels)
+
+
+def _axes(sweep: Sweep) -> list[list[Value]]:
+    """List each key's distinct values."""
+    return [list(dict.fromkeys(p.values[key] for p in sweep.points)) for key in sweep.keys]
+
+
 @contextmanager
-def _figure(curves: Curves, path: Path, title: str, *size_in: float) -> Iterator[Figure]:
+def _figure(shown: Sequence[Curves], path: Path, title: str, *size_in: float) -> Iterator[Figure]:
     """Yield the figure, with the sweep's caveats and any smaller n written beneath it."""
-    notes, counts = curves.caveats, curves.counts
-    if set(counts) - {curves.patients}:
-        span = " to ".join(map(str, sorted({counts[0], counts[-1]})))
-        notes = [*notes, f"{curves.metric.name} applies to {span} of the patients."]
+    notes = shown[0].caveats
+    for curves in shown:
+        if set(counts := curves.counts) - {curves.patients}:
+            span = " to ".join(map(str, sorted({counts[0], counts[-1]})))
+            notes = [*notes, f"{curves.metric.name} applies to {span} of the patients."]
     with saved_figure(path, title, *size_in) as figure:
         if notes:
             figure.supxlabel(wrapped(" ".join(notes), int(14 * size_in[0])), fontsize=8)
@@ -62,7 +113,7 @@ def _plot_one_key(curves: Curves, values: list[Value], path: Path) -> None:
         label: [score and replace(score, low=None, high=None) for score in scores]
         for label, scores in curves.scores.items()
     }
-    with _figure(curves, path, curves.title, 9.6, 3.9) as figure:
+    with _figure([curves], path, curves.title, 9.6, 3.9) as figure:
         left, right = figure.subplots(1, 2, width_ratios=(3, 2))
         _draw_lines(left, values, curves.differences)
         _mark_zero(left, curves)
@@ -79,7 +130,7 @@ def _plot_two_keys(curves: Curves, values: list[Value], others: list[Value], pat
     index = {tuple(point.values.values()): i for i, point in enumerate(curves.sweep.points)}
     columns, rows = min(panels, PANELS_ACROSS), ceil(panels / PANELS_ACROSS)
     title = f"{curves.title}: paired difference from {curves.against}"
-    with _figure(curves, path, title, 3.4 * columns + 3.4, 3.1 * rows + 1) as figure:
+    with _figure([curves], path, title, 3.4 * columns + 3.4, 3.1 * rows + 1) as figure:
         grid = figure.subplots(rows, columns, sharey=True, squeeze=False)
         for axes, (label, found) in zip(grid.flat, curves.differences.items(), strict=False):
             series = {short(other): [found[index[v, other]] for v in values] for other in others}
@@ -97,7 +148,7 @@ def _plot_rows(curves: Curves, path: Path) -> None:
     """A row for each point, with each method's difference drawn and written out."""
     points, count = curves.sweep.points, len(curves.differences)
     height_in = min(1.5 + len(points) * (0.25 + 0.25 * count), MAX_HEIGHT_IN)
-    with _figure(curves, path, curves.title, 9, height_in) as figure:
+    with _figure([curves], path, curves.title, 9, height_in) as figure:
         axes, lines = figure.subplots(), []
         styles = zip(curves.differences.values(), cycle(COLOURS), cycle(MARKERS), strict=False)
         for place, (found, colour, marker) in enumerate(styles):
@@ -117,6 +168,12 @@ def _plot_rows(curves: Curves, path: Path) -> None:
         axes.grid(axis="x", color="0.9")
         axes.spines[["top", "right"]].set_visible(False)
         _legend(axes, lines, list(curves.differences))
+
+
+def _score_label(curves: Curves) -> str:
+    best = curves.metric.best
+    ideal = f"{best} is better" if isinstance(best, str) else f"ideally {best:g}"
+    return f"{curves.quantity} ({ideal})"
 
 
 def _difference_label(curves: Curves) -> str:

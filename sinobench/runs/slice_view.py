@@ -18,6 +18,7 @@ from sinobench.metrics.fidelity import psnr
 from sinobench.plugin.apply import Reconstruction
 from sinobench.plugin.choice import Choice
 from sinobench.runs.draw import Draw
+from sinobench.runs.lesions import lesion_labels
 from sinobench.runs.plan import REFERENCE_CHOICES, label_in
 from sinobench.scanners.scenario import Scenario
 
@@ -45,8 +46,7 @@ class MethodSlice:
         given: Those data.
         sinogram: The measured counts with the gap filled.
         coronal: In 3D, its image in the plane of `SliceView.coronal`.
-        sinogram_spread: The standard deviation of the method's samples, if it gives several.
-        image_spread: The standard deviation of their reconstructions.
+        image_spread: If asked for, the standard deviation of the reconstructions of its samples.
     """
 
     label: str
@@ -57,7 +57,6 @@ class MethodSlice:
     sinogram: np.ndarray
     image: np.ndarray
     coronal: np.ndarray | None
-    sinogram_spread: np.ndarray | None = None
     image_spread: np.ndarray | None = None
 
 
@@ -76,6 +75,7 @@ class Coronal:
     final: np.ndarray
     truth: np.ndarray
     body: np.ndarray
+    lesions: np.ndarray
     full_image: np.ndarray
 
 
@@ -86,7 +86,10 @@ class SliceView(Sinograms):
     Attributes:
         index: The slice's place in the volume, from 0 at the feet.
         full_image: The scenario's MLEM with no bin missing.
-        coronal: In 3D, the plane through the slice's largest lesion, or the body's middle.
+        lesions: True in the marked lesions.
+        target: True in the largest of them or, with none, at the hottest pixel.
+        focus: The row and the column of the target's hottest pixel.
+        coronal: In 3D, the plane through the focus.
         failures: The error of each method that failed or declined.
     """
 
@@ -96,6 +99,9 @@ class SliceView(Sinograms):
     units: str | None
     truth: np.ndarray
     body: np.ndarray
+    lesions: np.ndarray
+    target: np.ndarray
+    focus: tuple[int, int]
     full_image: np.ndarray
     coronal: Coronal | None
     answers: list[MethodSlice]
@@ -132,6 +138,7 @@ def view_slice(
     seed: int = 0,
     draw: int = 1,
     draws: int = 1,
+    spread: bool = False,
 ) -> SliceView:
     """Reconstruct slice `index` (`typical_slice` by default) in a `draw`, counted from 1.
 
@@ -145,7 +152,8 @@ def view_slice(
         raise InputError(f"draw must be from 1 to the number of draws, {draws}, not {draw}")
 
     one, reference = replace(subject, scored=np.array([index])), REFERENCE_CHOICES[0]
-    row = _coronal_row(one) if scenario.length_mm else None
+    target, focus = _target(one)
+    row = focus[0] if scenario.length_mm else None
     groups: dict[bool, list[Choice]] = {False: [reference], True: []}
     for choice in choices:
         groups[choice.method.context and not scenario.length_mm].append(choice)
@@ -158,7 +166,7 @@ def view_slice(
             try:
                 if isinstance(made, Exception):
                     raise made
-                answers[choice] = _method_slice(choice, scenario, *made, place, row)
+                answers[choice] = _method_slice(choice, scenario, *made, place, row, spread)
             except (InputError, MethodError, Unsupported) as error:
                 verb = "is unsupported" if isinstance(error, Unsupported) else "failed"
                 failures.append(type(error)(f"{choice.spec} {verb} in {scenario.name}: {error}"))
@@ -172,6 +180,9 @@ def view_slice(
         units=subject.volume.units,
         truth=one.truth[0].numpy(force=True),
         body=one.body[0].numpy(force=True),
+        lesions=lesion_labels(one)[0] > 0,
+        target=target,
+        focus=focus,
         full_image=full.image,
         coronal=None if row is None else _coronal(one, row, full),
         answers=[answers[choice] for choice in choices if choice in answers],
@@ -205,13 +216,14 @@ def _slices_of(parts: Sequence[Part]) -> tuple[np.ndarray, np.ndarray]:
     return slices, np.bincount(places, np.concatenate([p.weights for p in parts]))
 
 
-def _coronal_row(one: Subject) -> int:
-    """Return the row of the hottest voxel of the slice's largest lesion, or the body's middle."""
-    if one.lesions:
-        voxels = max(one.lesions, key=lambda lesion: len(lesion[0]))
-        return int(voxels[1][one.truth[voxels].argmax()])
-    rows = one.body[0].nonzero()[:, 0]
-    return int(rows.median()) if len(rows) else one.geometry.pixels // 2
+def _target(one: Subject) -> tuple[np.ndarray, tuple[int, int]]:
+    """Return `SliceView.target` and `SliceView.focus`."""
+    labels, truth = lesion_labels(one)[0], one.truth[0].numpy(force=True)
+    largest = labels == np.bincount(labels[labels > 0], minlength=1).argmax()
+    row, column = np.unravel_index(np.where(largest, truth, -1).argmax(), truth.shape)
+    target = largest & (labels > 0)
+    target[row, column] = True
+    return target, (int(row), int(column))
 
 
 def _coronal(one: Subject, row: int, full: MethodSlice) -> Coronal:
@@ -219,7 +231,8 @@ def _coronal(one: Subject, row: int, full: MethodSlice) -> Coronal:
     slices, shares = _slices_of(split_study(one, context=False, timed=False))
     final = np.isclose(shares, 1)
     truth, body = one.activity[slices, row].numpy(), one.outline(slices)[:, row].numpy()
-    return Coronal(row, one.volume.voxel_mm[0], slices, final, truth, body, full.coronal)
+    lesions = lesion_labels(replace(one, scored=slices))[:, row] > 0
+    return Coronal(row, one.volume.voxel_mm[0], slices, final, truth, body, lesions, full.coronal)
 
 
 def _method_slice(
@@ -229,6 +242,7 @@ def _method_slice(
     acquisition: Acquisition,
     place: int,
     row: int | None,
+    spread: bool,
 ) -> MethodSlice:
     """Take slice number `place` of a reconstruction, and its coronal plane at `row`, if any."""
     scan, label = acquisition.scan, label_in(scenario, choice)
@@ -242,14 +256,14 @@ def _method_slice(
         made.sinogram[place].numpy(force=True),
         made.image[place].numpy(force=True),
         None if row is None else made.image[:, row].numpy(force=True),
-        *(spread.numpy(force=True) for spread in _spreads(made.samples, scan, place)),
+        _spread(made.samples, scan, place) if spread else None,
     )
 
 
-def _spreads(samples: object, scan: Scan, place: int) -> tuple[torch.Tensor, ...]:
-    """Return the standard deviation of a slice's completed samples, and of their MLEM images."""
+def _spread(samples: object, scan: Scan, place: int) -> np.ndarray | None:
+    """Return the standard deviation of the MLEM images of a slice's completed samples."""
     if samples is None:
-        return ()
+        return None
     shape = scan.sinogram.shape
     if not isinstance(samples, torch.Tensor | np.ndarray) or samples.shape[1:] != shape:
         raise MethodError(f"its samples must be a tensor of shape (count, *{tuple(shape)})")
@@ -257,7 +271,6 @@ def _spreads(samples: object, scan: Scan, place: int) -> tuple[torch.Tensor, ...
     if not fills.isfinite().all():
         raise MethodError("its samples hold NaN or infinity")
     if len(fills) < 2:
-        return ()
-    filled = [scan[place].completed(fill[None]) for fill in fills]
-    sinograms = torch.cat([each.sinogram for each in filled])
-    return sinograms.std(0), torch.cat([each.mlem() for each in filled]).std(0)
+        return None
+    images = [scan[place].completed(fill[None]).mlem() for fill in fills]
+    return torch.cat(images).std(0).numpy(force=True)

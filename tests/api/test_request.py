@@ -38,7 +38,7 @@ def test_every_keyword_is_an_option_and_is_documented():
 VOLUME = sinobench.Volume(np.ones((1, 4, 4), np.float32), (1, 1, 1))
 WRONG = {
     "method": [None, np.ones((2, 2)), np.ones(2), lambda scan: scan, [["linear"]]],
-    "scenario": [None, 60, np.ones((2, 2)), {"counts": 1e5}],
+    "scenario": [60, np.ones((2, 2)), {"counts": 1e5}],
     "data": [None, VOLUME, VOLUME.activity, lambda: VOLUME, ["a.nii"]],
     "seed": [None, -1, 0.5, "1"],
     "draws": [None, 2.5, 0, True],

@@ -36,7 +36,9 @@ def test_sweep_reuses_the_commands_results(command, tiny_plugin, monkeypatch):
     rows = command("sweep", "-m", "linear", "--vary", "gap_degrees=30,90", "--plot", "a.svg")
     monkeypatch.setattr(scoring, "load_subject", None)
     vary = {"gap_degrees": [30, 90]}
-    frame = sinobench.sweep("linear", vary, "tiny", "blobs", plugin=tiny_plugin)
+    keywords = {"plugin": tiny_plugin, "plot": "b.svg", "versus": "ssim"}
+    frame = sinobench.sweep("linear", vary, "tiny", "blobs", **keywords)
+    assert "ssim (higher is better)" in Path("b.svg").read_text("utf-8")
     assert list(frame.gap_degrees) == [30, 90]
     assert list(frame.psnr) == [row["metrics"]["psnr"]["mean"] for row in rows]
 

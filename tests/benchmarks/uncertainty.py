@@ -21,7 +21,7 @@ subject = Subject.prepare("scan", sinobench.load_volume(sys.argv[1]), scenario.g
 for choice in registry.methods_named(sys.argv[2:] or ["sd-control"]):
     rows = []
     for index, truth, body in zip(subject.scored, subject.truth, subject.body, strict=True):
-        (answer,) = view_slice(subject, scenario, [choice], int(index)).answers
+        (answer,) = view_slice(subject, scenario, [choice], int(index), spread=True).answers
         error, spread = abs(answer.image - truth.numpy())[body], answer.image_spread[body]
         correlations = [spearmanr(guess, error).statistic for guess in (spread, answer.image[body])]
         rows.append([*correlations, np.linalg.norm(spread) / np.linalg.norm(error)])

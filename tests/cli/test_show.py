@@ -2,9 +2,12 @@ import json
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
+import sinobench
+from sinobench.io.images.nifti import write_nifti
 from sinobench.report import slice_figure
 
 AWKWARD = "@$\\x{$[red]'"
@@ -46,7 +49,8 @@ def test_each_kind_of_panel_has_one_scale(show, panels):
     ]:
         scales = [picture.get_clim() for title in titles for picture in panels[title]]
         assert (len(scales), len(set(scales))) == (count, 1)
-    assert len(panels["Spread of samples"]) == 2
+    assert "Spread of samples" not in panels
+    assert all(axes.images for axes in panels["Truth"][0].figure.axes)
     truth, image, error = (
         panels[title][0].get_array() for title in ("Truth", "Reconstruction", "Absolute error")
     )
@@ -85,7 +89,65 @@ def test_the_others_are_drawn_when_one_fails_or_declines(show, panels):
     assert "crash failed in tiny-noisy: ZeroDivisionError" in result.err
     assert "it cannot bear noise" in result.err
     assert len(panels["Reconstruction"]) == 1
-    assert "Spread of samples" not in panels
+
+
+def study(hottest, marked=True):
+    """Write a disc with a lesion in rows 10 to 12 and columns 18 to 21, and return its folder."""
+    y, x = np.indices((32, 32))
+    lesion = (abs(y - 11) < 2) & (abs(x - 19.5) < 2)
+    activity = 1.5 * (np.hypot(x - 16, y - 16) < 10) + 5 * lesion
+    activity[12, 21] = hottest
+    affine = np.diag([18.75, 18.75, 18.75, 1])[[2, 1, 0, 3]]
+    write_nifti(Path("p/SUV.nii.gz"), activity[None], affine)
+    if marked:
+        write_nifti(Path("p/SEG.nii.gz"), lesion[None], affine)
+    return "p"
+
+
+@pytest.mark.parametrize("marked", [True, False])
+@pytest.mark.slow
+def test_a_hot_lesion_is_not_saturated_and_the_body_still_shows(show, panels, marked):
+    assert show("-m", "masked-mlem", "--data", study(90, marked), "--images-only").code == 0
+    (picture,) = panels["Truth"]
+    assert picture.norm.vmax >= 90
+    assert picture.norm(1.5) == pytest.approx(0.1, abs=0.01)
+    assert sum(map(len, panels.values())) == 3
+
+
+@pytest.mark.slow
+def test_window_zoom_outlines_and_profiles(show, panels):
+    options = "--window 1,7 --zoom 3 --outlines --profile"
+    assert show("-m", "linear", "--data", study(9), *options.split()).code == 0
+    (picture,) = panels["Reconstruction"]
+    axes = picture.axes
+    assert picture.get_clim() == (1, 7)
+    assert (np.mean(axes.get_xlim()), np.mean(axes.get_ylim())) == pytest.approx((20, 11.5))
+    assert np.ptp(axes.get_xlim()) == pytest.approx((19 + 60 / 18.75) / 3)
+    corners = np.concatenate(axes.collections[0].get_segments())
+    assert (corners.min(0).tolist(), corners.max(0).tolist()) == ([18, 10], [22, 13])
+    profiles = [each for each in axes.figure.figure.axes if each.get_title().startswith("Profile")]
+    for each, cut in zip(profiles, (np.s_[12, 16:24], np.s_[7:16, 21]), strict=True):
+        truth, _, method = each.lines
+        assert dict(truth.get_xydata().tolist())[0] == 9
+        assert list(method.get_ydata()) == list(picture.get_array()[cut])
+
+
+@pytest.mark.slow
+def test_the_spread_is_drawn_on_request_and_set_against_the_error(show, panels):
+    assert "no spread to draw" in show("-m", "linear", "--spread").err
+    assert show("-m", "sampler", "--spread").code == 0
+    (picture,) = panels["Spread of samples"]
+    assert "% of the error's size" in picture.axes.get_title()
+
+
+@pytest.mark.slow
+def test_python_draws_too(tiny, tmp_path, panels):
+    file = sinobench.api.show.show(
+        ["linear"] * 5, tiny.TINY, tiny.BLOBS, out=tmp_path / "a.svg", images_only=True
+    )
+    assert (file.exists(), sum(map(len, panels.values()))) == (True, 7)
+    with pytest.raises(sinobench.InputError, match="window must be"):
+        sinobench.api.show.show("linear", window=5, out=file)
 
 
 @pytest.mark.slow
@@ -109,6 +171,10 @@ def test_with_no_method_it_draws_the_scanner(cli, panels):
         ("-m linear --out scan.nii", "must end in .png"),
         ("-m linear:nothing=1", "no option 'nothing'"),
         ("--slice 1", "name a --method"),
+        ("--zoom 2", "name a --method"),
+        ("-m linear --zoom nan", "zoom must be from 1 to 100"),
+        ("-m linear --window 5,1", "window must be a low and a higher value"),
+        ("-m linear --window 0-5", "not of the form HIGH or LOW,HIGH"),
     ],
 )
 def test_bad_input_writes_nothing(show, arguments, message):

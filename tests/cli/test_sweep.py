@@ -158,6 +158,25 @@ def test_a_method_that_cannot_use_timing_is_marked(sweep):
     assert "linear (rebinned if timed)" in result.out
 
 
+@pytest.mark.slow
+def test_one_metric_is_plotted_against_another(sweep, figures):
+    vary = "--vary", "gain=1,2,3", "--vary", "gap_degrees=30,60"
+    result = sweep("-m", "mean-view", *vary, "--metric", "suvmean_bias", "--versus", "nrmse")
+    assert (result.code, "suvmean_bias, %" in result.out, ": nrmse" in result.out) == (
+        0,
+        True,
+        True,
+    )
+    assert Path("results/sweep-blobs-tiny-gain-gap_degrees-suvmean_bias-nrmse.png").exists()
+    rows = read_csv("results/sweep-blobs-tiny-gain-gap_degrees.csv")
+    axes = figures[0].axes[0]
+    assert axes.containers[1].lines[0].get_xydata().tolist() == [
+        [float(r["nrmse"]), float(r["suvmean_bias"])] for r in rows if r["gap_degrees"] == "60"
+    ]
+    assert [text.get_text() for text in axes.texts] == ["1", "2", "3"] * 2
+    assert figures[0].legends[0].texts[1].get_text() == "mean-view, gap_degrees = 60"
+
+
 def test_a_failing_or_declining_method_leaves_the_others(sweep):
     methods = "-m", "crash", "-m", "quiet-only", "-m", "linear"
     files = "--csv", "a.csv", "--plot", "a.svg"
@@ -192,6 +211,7 @@ def test_a_metric_that_applies_nowhere_is_named(sweep):
         ("-m map-rdp --vary method.iterations=2,2.5", "bad option iterations=2.5"),
         ("", "lists points or varies"),
         ("--vary counts=1 --plot a.txt", "must end in .png"),
+        ("--vary counts=1 --versus noise", "unknown metric 'noise'"),
         ("--vary counts=1 --csv a.png", "must end in .csv"),
     ],
 )

@@ -93,13 +93,15 @@ def test_the_coronal_plane_cuts_the_lesion_and_needs_only_the_slices_beds(regist
 @pytest.mark.slow
 def test_each_method_comes_with_the_data_that_it_was_given(registry, scenario):
     subject = Subject.prepare("a", long_body(8), scenario.grid)
-    view = view_slice(subject, scenario, registry.methods_named(["masked-mlem", "sampler"]))
+    view = view_slice(
+        subject, scenario, registry.methods_named(["masked-mlem", "sampler"]), spread=True
+    )
     native, rebinned = view.answers
     assert (native.rebinned, rebinned.rebinned) == (False, True)
     assert len(native.sinogram) == len(native.given.expected) == scenario.binned()[0].views < 48
     assert len(rebinned.sinogram) == len(rebinned.given.expected) == 48
     assert native.given.measured.sum() == pytest.approx(rebinned.given.measured.sum(), rel=0.1)
-    np.testing.assert_allclose(rebinned.sinogram_spread, ~rebinned.given.mask, atol=1e-5)
+    assert rebinned.image_spread.any()
 
 
 def test_a_method_runs_once_and_on_one_slice_unless_it_has_context(registry, subject, tiny):
@@ -110,23 +112,26 @@ def test_a_method_runs_once_and_on_one_slice_unless_it_has_context(registry, sub
         return sinobench.Sinogram(scan.sinogram, torch.stack([scan.sinogram] * 2))
 
     methods = [sinobench.Method("m", counting, context=context) for context in (False, True)]
-    view = view_slice(subject, tiny.TINY, registry.methods_named(methods))
+    view = view_slice(subject, tiny.TINY, registry.methods_named(methods), spread=True)
     assert sizes == [1, 4]
     assert all(answer.image_spread is not None for answer in view.answers)
 
 
-def test_the_spread_is_that_of_the_completions_and_of_their_images(registry, subject, tiny):
-    view = view_slice(subject, tiny.TINY, registry.methods_named(["sampler", "linear"]))
+def test_the_spread_is_that_of_the_samples_images(registry, subject, tiny):
+    view = view_slice(
+        subject, tiny.TINY, registry.methods_named(["sampler", "linear"]), spread=True
+    )
     sampled, plain = view.answers
-    np.testing.assert_allclose(sampled.sinogram_spread, ~view.mask, atol=1e-5)
     fills = torch.tensor(np.array([np.where(view.mask, view.measured, n) for n in (1, 2, 3)]))
     images = sinobench.mlem(fills, sinobench.Projector(tiny.GRID), tiny.TINY.iterations)
     np.testing.assert_allclose(sampled.image_spread, images.std(0), atol=1e-4)
-    assert plain.sinogram_spread is plain.image_spread is None
+    assert plain.image_spread is None
 
 
 def test_samples_of_the_wrong_shape_are_the_methods_failure(registry, subject, tiny):
-    view = view_slice(subject, tiny.TINY, registry.methods_named(["sampler:broken=true"]))
+    view = view_slice(
+        subject, tiny.TINY, registry.methods_named(["sampler:broken=true"]), spread=True
+    )
     assert not view.answers
     assert "sampler:broken=true failed in tiny: its samples must" in str(view.failures[0])
 
