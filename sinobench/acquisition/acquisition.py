@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from sinobench.acquisition.subject import Subject
-from sinobench.contract.scan import Scan
+from sinobench.contract.scan import Scan, fully_measured
 from sinobench.errors import InputError
 from sinobench.io.grid import Grid
 from sinobench.tomography.geometry import Geometry
@@ -79,10 +79,7 @@ class Acquisition:
 
     def closed(self) -> Scan:
         """Return the scan that the scanner would give with no detector missing."""
-        if self.known.closed:
-            return self.known.closed()
-        whole = self.scan.mask.new_ones(()).expand_as(self.counts)
-        return replace(self.scan, sinogram=self.counts, mask=whole)
+        return self.known.closed() if self.known.closed else fully_measured(self.scan, self.counts)
 
     @cached_property
     def full_image(self) -> Tensor:

@@ -33,15 +33,20 @@ class Part:
 
     def image(self, values: Tensor) -> Tensor:
         """Return this scan's term in the sum that gives the scored slices' image."""
+        if self.whole:
+            return values
         weights = torch.from_numpy(self.weights).to(values)[:, None, None]
-        return values if self.whole else self._placed(values * weights)
+        return self._placed(values).mul_(self._placed(weights))
 
     def sinogram(self, values: Tensor) -> Tensor:
         """Return its term in their (slices, views, bins), with tilts and time bins added up."""
         return self._placed(values.sum((1, 2)) if values.ndim > 3 else values)
 
     def _placed(self, values: Tensor) -> Tensor:
+        """Copy the scored ones among this scan's slices to their places. The others are zero."""
         _, places, rows = np.intersect1d(self.scored, self.slices, return_indices=True)
+        if len(places) == len(self.scored):
+            return values[rows]
         out = values.new_zeros((len(self.scored), *values.shape[1:]))
         out[places] = values[rows]
         return out

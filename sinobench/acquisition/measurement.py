@@ -10,12 +10,13 @@ from torch import Tensor
 
 from sinobench.acquisition.acquisition import Truth
 from sinobench.acquisition.noise import poisson, seed_from
-from sinobench.acquisition.physics import Physics, Picks, physics, projector
+from sinobench.acquisition.physics import Physics, Picks, physics, projector, same_in_all_slices
 from sinobench.acquisition.rebinning import single_slice_rebin
-from sinobench.contract.scan import Scan
+from sinobench.contract.scan import Scan, fully_measured
 from sinobench.scanners.cells import live_share
 from sinobench.scanners.scenario import Scenario
 from sinobench.tomography.projector import Projector
+from sinobench.tomography.stacks import multiply_over, stacked
 
 
 class Measurement:
@@ -30,25 +31,38 @@ class Measurement:
     def __init__(self, picks: Picks, scenario: Scenario, lines: np.ndarray, rebinned: bool) -> None:
         self.picks, self.scenario, self.lines, self.rebinned = picks, scenario, lines, rebinned
         device = picks[0][0].device
-        self.projector = projector(scenario, device, timed=True, fine=False)
-        self.model = physics(picks, scenario, timed=not rebinned)
-        self.share: Tensor | None = None
-        if rebinned:
-            self.projector = Projector(scenario.geometry, device, blur_mm=scenario.blur_mm)
-        elif scenario.tof_ps:
-            self._apply_live_share()
-        self._factors = self.model.factors  # before any rebinning
+        self.projector = (
+            Projector(scenario.geometry, device, blur_mm=scenario.blur_mm)
+            if rebinned
+            else projector(scenario, device, timed=True, fine=False)
+        )
+        self.share = self._live_share() if scenario.tof_ps and not rebinned else None
+        model = physics(picks, scenario, timed=not rebinned)
+        stacks = [model.factors, model.background]
+        if self.share is not None:
+            kept = self.share.where(self.share > 0, 1)  # a missing bin keeps the closed scanner's
+            stacks = [multiply_over(stack, kept) for stack in stacks]
+        self._factors, quantum = stacks[0], model.quantum  # before any rebinning
         if rebinned and scenario.length_mm:
-            model = self.model
-            stacks = self._rebin(model.expected), self._rebin(model.factors, slant=True)
-            self.model = Physics(*stacks, self._rebin(model.background), model.quantum[:, 0, 0])
+            stacks = [self._rebin(stacks[0], slant=True), self._rebin(stacks[1])]
+            quantum = quantum[:, 0, 0]
+        self.model = Physics(stacks[0], stacks[1], quantum)
 
-    def with_lines(self, lines: np.ndarray) -> "Measurement":
-        """Return the measurement with another gap. Only timed bins' factors depend on it."""
+    def move_to(self, slices: np.ndarray, lines: np.ndarray) -> bool:
+        """Switch to other slices of its one subject, and to another gap. Return whether it could.
+
+        It cannot if the factors would change, which they do with a CT and in timed bins.
+        """
+        ((subject, own),) = self.picks
         if self.share is not None and not np.array_equal(lines, self.lines):
-            return Measurement(self.picks, self.scenario, lines, self.rebinned)
+            return False
+        if not np.array_equal(slices, own):
+            if len(slices) != len(own) or not same_in_all_slices(subject, self.scenario):
+                return False
+            self.picks = [(subject, slices)]
+            vars(self).pop("_expected", None)
         self.lines = lines
-        return self
+        return True
 
     def draw(
         self, seeds: Sequence[int], noise: int = 0, added: Tensor | None = None
@@ -57,16 +71,12 @@ class Measurement:
 
         `added` is more activity, whose counts join those that would be drawn without it.
         """
-        expected, device = self.model.expected, self.projector.device
+        expected, device = self._expected, self.projector.device
         counts = self._counts(expected, seeds, "noise", noise)
         if added is not None:
-            extra = projector(self.scenario, device, not self.rebinned, fine=True)(added)
-            extra = extra.mul_(self._factors)
-            extra = extra if extra.ndim == expected.ndim else self._rebin(extra)
-            expected, counts = (
-                expected + extra,
-                counts + self._counts(extra, seeds, "probe noise", noise),
-            )
+            extra = self._trues(added)
+            counts = counts + self._counts(extra, seeds, "probe noise", noise)
+            expected = expected + extra
         mask = self._mask()
         z_mm = np.concatenate([part * subject.volume.voxel_mm[0] for subject, part in self.picks])
         scan = Scan(
@@ -79,24 +89,31 @@ class Measurement:
             seeds=tuple(_seed(seed, "method", noise) for seed in seeds),
             iterations=self.scenario.iterations,
             noisy=self.scenario.noisy,
-            attenuation=self._attenuation,
+            attenuation=self._attenuation(),
         )
         subject, part = self.picks[0]
         subject = subject if part is subject.scored else replace(subject, scored=part)
         closed = partial(self._closed, scan, expected, counts, seeds, noise)
         return scan, Truth(subject, expected, counts, None if self.share is None else closed)
 
-    def _apply_live_share(self) -> None:
-        """A timed bin holds a range of directions. Keep the share of them that is measured."""
-        project, model = self.projector, self.model
+    @cached_property
+    def _expected(self) -> Tensor:
+        activity = stacked([subject.slices(part) for subject, part in self.picks])
+        return self._trues(activity).add_(self.model.background)
+
+    def _trues(self, activity: Tensor) -> Tensor:
+        project = projector(self.scenario, self.projector.device, not self.rebinned, fine=True)
+        trues = project(activity).mul_(self._factors)
+        return trues if trues.ndim == self.model.factors.ndim else self._rebin(trues)
+
+    def _live_share(self) -> Tensor:
+        """A timed bin holds a range of directions. Return the share of them that is measured."""
+        project = self.projector
         assert project.binning
-        stack = self.lines.reshape(-1, *self.lines.shape[-2:])
-        shares = np.stack([live_share(each, project.geometry, project.binning) for each in stack])
-        self.share = torch.from_numpy(shares).to(project.device)[:, None]
-        kept = self.share.where(self.share > 0, 1)  # a missing bin keeps the closed scanner's
-        stacks = model.expected, model.factors.contiguous(), model.background.contiguous()
-        expected, factors, background = (values.mul_(kept) for values in stacks)
-        self.model = Physics(expected, factors, background, model.quantum)
+        masks = self.lines.reshape(-1, *self.lines.shape[-2:])
+        masks = masks[:1] if (masks == masks[:1]).all() else masks
+        shares = np.stack([live_share(each, project.geometry, project.binning) for each in masks])
+        return torch.from_numpy(shares).to(project.device)[:, None]
 
     def _closed(
         self, scan: Scan, expected: Tensor, counts: Tensor, seeds: Sequence[int], noise: int
@@ -105,14 +122,8 @@ class Measurement:
         assert self.share is not None
         gain = (1 / self.share).where(self.share > 0, 1)
         rest = self._counts(expected * (gain - 1), seeds, "closing noise", noise)
-        whole = scan.mask.new_ones(()).expand_as(counts)
-        return replace(
-            scan,
-            sinogram=rest.add_(counts),
-            mask=whole,
-            factors=scan.factors * gain,
-            background=scan.background * gain,
-        )
+        scan = replace(scan, factors=scan.factors * gain, background=scan.background * gain)
+        return fully_measured(scan, rest.add_(counts))
 
     def _mask(self) -> Tensor:
         mask = torch.from_numpy(self.lines).to(self.projector.device)
@@ -121,11 +132,10 @@ class Measurement:
         mask = mask[..., None, None, :, :] if self.share is None else self.share > 0
         return mask | (self.model.factors == 0)  # a bin that the closed scanner lacks is no gap
 
-    @cached_property
     def _attenuation(self) -> Tensor | None:
         if any(subject.volume.attenuation is None for subject, _ in self.picks):
             return None
-        return torch.cat([subject.attenuation(part) for subject, part in self.picks])
+        return stacked([subject.attenuation(part) for subject, part in self.picks])
 
     def _rebin(self, values: Tensor, slant: bool = False) -> Tensor:
         """With `slant`, weigh each tilt by its lines' length over that of their shadows."""

@@ -12,6 +12,7 @@ from scipy.special import ndtri
 from sinobench.files import hash_values
 
 LARGE_MEAN = 200.0
+BINS_AT_ONCE = 2**15  # so that the random numbers stay in the cache
 
 
 def seed_from(*names: object) -> int:
@@ -27,14 +28,14 @@ def poisson(expected: torch.Tensor, seeds: Sequence[int]) -> torch.Tensor:
     every bin after it. Large means use the Cornish-Fisher expansion of the same quantile.
     """
     means = expected.cpu().contiguous().numpy().reshape(len(expected), -1)
-    counts = np.empty_like(means)
+    counts = torch.empty_like(torch.from_numpy(means)).numpy()
 
     def draw(index: int) -> None:
-        mean = means[index]
-        uniform = np.random.default_rng(seeds[index]).random(mean.shape)
-        _quantiles(
-            counts[index], mean, uniform, ndtri(uniform) if mean.max() > LARGE_MEAN else uniform
-        )
+        rng = np.random.default_rng(seeds[index])
+        for first in range(0, means.shape[1], BINS_AT_ONCE):
+            out, mean = (stack[index, first : first + BINS_AT_ONCE] for stack in (counts, means))
+            uniform = rng.random(len(mean))
+            _quantiles(out, mean, uniform, ndtri(uniform) if mean.max() > LARGE_MEAN else uniform)
 
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         list(pool.map(draw, range(len(means))))

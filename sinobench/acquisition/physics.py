@@ -1,6 +1,6 @@
-"""From activity to expected counts: attenuation, acceptance, background and the count level."""
+"""The factors and background of a scan: attenuation, acceptance, scatter and the count level."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from math import inf
@@ -15,6 +15,7 @@ from sinobench.scanners.cells import closed_acceptance
 from sinobench.scanners.scenario import STANDARD_LENGTH_MM, STANDARD_RING, Scenario
 from sinobench.tomography.geometry import Geometry, Slab
 from sinobench.tomography.projector import Projector
+from sinobench.tomography.stacks import multiply_over, stacked
 from sinobench.tomography.volume_projector import VolumeProjector
 
 SCATTER_SIGMA_MM = 60.0  # across the bins
@@ -30,17 +31,15 @@ Picks = Sequence[tuple[Subject, np.ndarray]]
 
 @dataclass(frozen=True, eq=False)
 class Physics:
-    """The closed scanner's data before noise, each shaped like the sinogram.
+    """What turns line integrals into the closed scanner's counts.
 
     Attributes:
-        expected: The trues plus the background.
         factors: As in `Scan`.
         background: As in `Scan`.
-        quantum: For each slice, what one count adds to a bin; 1 unless the data are line
-            integrals, and 0 if they are exact.
+        quantum: What one count adds to a bin; 1 unless the data are line integrals, and 0 if
+            they are exact. It broadcasts against the sinogram.
     """
 
-    expected: Tensor
     factors: Tensor
     background: Tensor
     quantum: Tensor
@@ -55,11 +54,16 @@ def projector(scenario: Scenario, device: torch.device, timed: bool, fine: bool)
 
 
 def physics(picks: Picks, scenario: Scenario, timed: bool = True) -> Physics:
-    """Compute some slices' expected counts. In 3D they are the slices of one bed position."""
+    """Compute some slices' factors and background. In 3D they are those of one bed position.
+
+    What all slices share, such as the attenuation of a study without a CT, is stored once.
+    """
     project = projector(scenario, picks[0][0].device, timed, fine=True)
-    integrals, survival, scatter = _line_integrals(picks, scenario, project)
-    totals = [_mean_totals(subject, scenario).expand(len(part), 3) for subject, part in picks]
-    by_slice = torch.cat(totals).T.reshape(3, -1, *[1] * (integrals.ndim - 1))
+    shape = sum(len(part) for _, part in picks), *project.data_shape
+    survival, scatter = _survival_and_scatter(picks, scenario, project)
+    totals = torch.cat([_mean_totals(each, scenario).expand(len(part), 3) for each, part in picks])
+    totals = totals[:1] if len(picks) == 1 else totals
+    by_slice = totals.T.reshape(3, -1, *[1] * len(project.data_shape))
     mean_trues, mean_background, dose = by_slice
 
     gain, quantum = torch.ones_like(dose), torch.ones_like(dose)
@@ -72,44 +76,50 @@ def physics(picks: Picks, scenario: Scenario, timed: bool = True) -> Physics:
     if isinstance(bed := scenario.grid, Slab) and len(picks[0][0].activity) > bed.slices:
         gain = gain / 2  # each slice lies in two bed positions, which share its time
 
-    time_bins = 1
-    if isinstance(project, VolumeProjector):
-        gain = gain * scenario.geometry.views / project.geometry.views
-        survival, time_bins = project.to_time_bins(survival), project.binning.time_bins
-        scatter = project.to_time_bins(scatter) * _scatter_in_time(project)
+    gain = gain * (scenario.geometry.views / project.geometry.views)
     odds = scenario.background / (1 - scenario.background)
-    factors = gain * survival
-    background = scatter.add_(RANDOMS / time_bins).mul_(gain * odds * mean_trues / mean_background)
+    level = gain * odds * mean_trues / mean_background
+    factors, scatter = multiply_over(survival, gain), multiply_over(scatter, level)
+    randoms = RANDOMS * level
+    if isinstance(project, VolumeProjector) and project.binning.tof_ps:
+        factors, randoms = project.to_time_bins(factors), randoms / project.binning.time_bins
+        scatter = multiply_over(project.to_time_bins(scatter), _scatter_in_time(project))
+    stacks = [factors, scatter.add_(randoms)]
     if scenario.length_mm:
-        acceptance = _acceptance(scenario, timed, project.device)
-        factors, background = factors.mul_(acceptance), background.mul_(acceptance)
-    expected = integrals.mul_(factors).add_(background)
-    return Physics(expected, factors.expand_as(expected), background.expand_as(expected), quantum)
+        stacks = [multiply_over(s, _acceptance(scenario, timed, project.device)) for s in stacks]
+    return Physics(stacks[0].expand(shape), stacks[1].expand(shape), quantum)
 
 
-def _line_integrals(picks: Picks, scenario: Scenario, project: Projector) -> tuple[Tensor, ...]:
-    """Return the activity's integrals, and each untimed line's survival and share of scatter.
+def same_in_all_slices(subject: Subject, scenario: Scenario) -> bool:
+    """Whether attenuation and scatter do not depend on which of the subject's slices are taken."""
+    return subject.volume.attenuation is None or not (scenario.attenuation or scenario.background)
 
-    Where the scenario lacks attenuation or background, they are constants.
-    """
 
-    def joined(stacks: list[Tensor]) -> Tensor:
-        return stacks[0] if len(stacks) == 1 else torch.cat(stacks)
-
-    integrals = project(joined([subject.slices(part) for subject, part in picks]))
-    survival = integrals.new_ones((len(integrals), *[1] * (integrals.ndim - 1)))
+def _survival_and_scatter(
+    picks: Picks, scenario: Scenario, project: Projector
+) -> tuple[Tensor, Tensor]:
+    """Return each untimed line's survival and share of scatter, broadcastable to the sinogram."""
+    survival = torch.ones((1, *[1] * len(project.data_shape)), device=project.device).float()
     scatter = 0 * survival
-    if scenario.attenuation or scenario.background:
-        lines = project.untimed() if isinstance(project, VolumeProjector) else project
-        depth = lines(joined([subject.attenuation(part) for subject, part in picks]))
-        through = depth.mul_(-project.geometry.pixel_mm).exp_()
-        survival = through if scenario.attenuation else survival
-        if scenario.background:
-            # The shape does not depend on the activity, so it tells nothing about the gap.
-            s = torch.arange(depth.shape[-1], device=depth.device) * project.geometry.pixel_mm
-            blur = torch.softmax(-0.5 * ((s[:, None] - s) / SCATTER_SIGMA_MM) ** 2, dim=0)
-            scatter = (1 - through) @ blur.to(through.dtype)
-    return integrals, survival, scatter
+    if not (scenario.attenuation or scenario.background):
+        return survival, scatter
+    if len(picks) == 1 and same_in_all_slices(picks[0][0], scenario) and not _oblique(project):
+        picks = [(subject, part[:1]) for subject, part in picks]
+    lines = project.untimed() if isinstance(project, VolumeProjector) else project
+    depth = lines(stacked([subject.attenuation(part) for subject, part in picks]))
+    through = depth.mul_(-project.geometry.pixel_mm).exp_()
+    if scenario.background:
+        # The shape does not depend on the activity, so it tells nothing about the gap.
+        s = torch.arange(depth.shape[-1], device=depth.device) * project.geometry.pixel_mm
+        blur = torch.softmax(-0.5 * ((s[:, None] - s) / SCATTER_SIGMA_MM) ** 2, dim=0).float()
+        scatter = torch.empty_like(through)
+        for out, plane in zip(scatter, through, strict=True):
+            out.copy_((1 - plane) @ blur)
+    return through if scenario.attenuation else survival, scatter
+
+
+def _oblique(project: Projector) -> bool:
+    return project.binning is not None and project.binning.oblique
 
 
 def _scatter_in_time(project: VolumeProjector) -> Tensor:
@@ -132,20 +142,37 @@ def _mean_totals(subject: Subject, scenario: Scenario) -> Tensor:
     The dose is what `counts` is compared with: the trues again, or in 3D those of the standard
     cylinder in a slice of the standard thickness.
     """
-    key = scenario.attenuation, scenario.background > 0, scenario.oversample
-    if key not in subject.calibrations:
+    key = "totals", scenario.attenuation, scenario.background > 0, scenario.oversample
+    if key not in subject.shared:
         geometry, weights = scenario.geometry, torch.ones((), device=subject.device)
         if isinstance(grid := scenario.grid, Slab):
             weights = _standard_acceptance(geometry).to(subject.device)
             weights = weights * STANDARD_LENGTH_MM / STANDARD_SLICES / grid.slice_mm
         project, totals = Projector(geometry, subject.device, scenario.oversample), []
-        for part in np.split(subject.active, range(CHUNK, len(subject.active), CHUNK)):
-            integrals, survival, scatter = _line_integrals([(subject, part)], scenario, project)
-            trues = integrals.mul_(survival)
+        for part, activity in _calibration_slices(subject, scenario):
+            survival, scatter = _survival_and_scatter([(subject, part)], scenario, project)
+            trues = project(activity).mul_(survival)
             stacks = trues, (scatter + RANDOMS).expand_as(trues), trues * weights
             totals.append(torch.stack([stack.sum((1, 2)) for stack in stacks], dim=1))
-        subject.calibrations[key] = torch.cat(totals).mean(0)
-    return subject.calibrations[key]
+        subject.shared[key] = torch.cat(totals).mean(0)
+    return subject.shared[key]
+
+
+def _calibration_slices(
+    subject: Subject, scenario: Scenario
+) -> Iterator[tuple[np.ndarray, Tensor]]:
+    """Yield the active slices' indices and activity, in chunks.
+
+    If all are attenuated alike, their mean activity gives the same totals with one projection.
+    """
+    active = subject.active
+    if same_in_all_slices(subject, scenario):
+        weights = subject.activity.new_zeros(len(subject.activity))
+        weights[active] = 1 / len(active)
+        yield active[:1], torch.tensordot(weights, subject.activity, 1)[None].to(subject.device)
+    else:
+        for part in np.split(active, range(CHUNK, len(active), CHUNK)):
+            yield part, subject.slices(part)
 
 
 def _standard_acceptance(geometry: Geometry) -> Tensor:

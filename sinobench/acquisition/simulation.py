@@ -56,19 +56,17 @@ class Simulation:
             added: More activity, on all of the subject's slices. The subject stays without it.
         """
         subject, scenario = self.subject, self.scenario
-        rebinned = rebinned and scenario.binned() is not None
         phase = seed_from(self.seed, subject.study, "gap") / 2**60 + draw / self.draws
         lines = measured_bins(scenario.missing, scenario.geometry, phase)
-        last = self._last.pop(rebinned, None)
-        if last is None or not np.array_equal(last.picks[0][1], part.slices):
-            del last  # freed before the next is made
-            last = Measurement([(subject, part.slices)], scenario, lines, rebinned)
-        measurement = self._last[rebinned] = last.with_lines(lines)
+        if rebinned in self._last and not self._last[rebinned].move_to(part.slices, lines):
+            del self._last[rebinned]  # freed before the next is made
+        if rebinned not in self._last:
+            self._last[rebinned] = Measurement([(subject, part.slices)], scenario, lines, rebinned)
 
         bed = [int(part.slices[0])] if scenario.length_mm else []
         seeds = [seed_from(self.seed, subject.study, draw, int(z), *bed) for z in part.slices]
         added = None if added is None else added[part.slices].to(subject.device)
-        scan, truth = measurement.draw(seeds, noise, added)
+        scan, truth = self._last[rebinned].draw(seeds, noise, added)
         grid = axial_grid(scenario.geometry, len(subject.activity), subject.volume.voxel_mm[0])
         return Acquisition(scan, grid, truth)
 

@@ -1,7 +1,10 @@
 """A study on a scenario's grid: the truth for simulation and for metrics."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, wraps
+from itertools import pairwise
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -19,6 +22,20 @@ OUTLINE_SIGMA_MM = 5.0
 STRAY_SHARE = 0.002  # of the body's activity, which may lie beyond its extent
 WATER_MARGIN_MM, WATER_STEP_MM = 20.0, 20.0
 
+T = TypeVar("T")
+
+
+def _shared(compute: Callable[["Subject"], T]) -> Callable[["Subject"], T]:
+    """Compute a property of the whole volume once, whichever slices are scored."""
+
+    @wraps(compute)
+    def cached(subject: "Subject") -> T:
+        if compute.__name__ not in subject.shared:
+            subject.shared[compute.__name__] = compute(subject)
+        return subject.shared[compute.__name__]
+
+    return cached
+
 
 @dataclass(frozen=True, eq=False)
 class Subject:
@@ -32,6 +49,7 @@ class Subject:
         active: The indices of the slices that hold over 1 % of the mean slice's activity.
         scored: The indices of the active slices that are scored.
         device: Where `truth` and `body` are.
+        shared: What has been computed from the whole volume. Its slabs share it.
     """
 
     study: str
@@ -41,7 +59,7 @@ class Subject:
     active: np.ndarray
     scored: np.ndarray
     device: torch.device
-    calibrations: dict[object, torch.Tensor] = field(default_factory=dict, repr=False)
+    shared: dict[object, Any] = field(default_factory=dict, repr=False)
 
     @classmethod
     def prepare(
@@ -67,6 +85,23 @@ class Subject:
             scored = active[(2 * np.arange(slices) + 1) * len(active) // (2 * slices)]
         return cls(study, volume, geometry, activity, active, scored, torch.device(device))
 
+    def slab_ranges(self, size: int) -> list[slice]:
+        """Cut `scored` after every `size` slices, except where that would cut a lesion."""
+        cuts = set(range(0, len(self.scored), size))
+        for places, _, _ in self.lesions:
+            cuts -= set(range(int(places.min()) + 1, int(places.max()) + 1))
+        return [slice(*ends) for ends in pairwise([*sorted(cuts), len(self.scored)])]
+
+    def slab(self, part: slice) -> "Subject":
+        """Return the subject with only the slices of one of its `slab_ranges` scored."""
+        if part == slice(0, len(self.scored)):
+            return self
+        slab = replace(self, scored=self.scored[part])
+        inside = (each for each in self.lesions if part.start <= each[0][0] < part.stop)
+        lesions = [(places - part.start, rows, columns) for places, rows, columns in inside]
+        vars(slab).update(body=self.body[part], lesions=lesions)  # the cached properties
+        return slab
+
     @cached_property
     def truth(self) -> torch.Tensor:
         """The scored slices, (slices, rows, columns)."""
@@ -78,12 +113,14 @@ class Subject:
         part = slice(indices[0], indices[-1] + 1) if adjacent else indices
         return self.activity[part].to(self.device)
 
-    @cached_property
+    @property
+    @_shared
     def peak(self) -> float:
         """The maximum of the whole volume."""
         return float(self.activity.max())
 
-    @cached_property
+    @property
+    @_shared
     def tissue_level(self) -> float:
         """Ordinary tissue's activity: the median of the voxels above half the volume's mean."""
         values = self.activity.numpy()
@@ -142,7 +179,8 @@ class Subject:
             return self.water.to(self.device).expand(len(indices), -1, -1)
         return self._on_grid(self.volume.attenuation[indices]).to(self.device)
 
-    @cached_property
+    @property
+    @_shared
     def water(self) -> torch.Tensor:
         """The stand-in for a CT, (rows, columns): one elliptical cylinder of water about the axis.
 
@@ -162,7 +200,8 @@ class Subject:
         within = self._shadow.ravel()[order].cumsum()
         return float(values[order[np.searchsorted(within, (1 - STRAY_SHARE) * within[-1])]])
 
-    @cached_property
+    @property
+    @_shared
     def _shadow(self) -> np.ndarray:
         """The activity inside the body, summed along the axis."""
         least = OUTLINE_LEVEL * self.tissue_level

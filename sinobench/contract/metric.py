@@ -27,6 +27,9 @@ class Metric:
         unit: Such as "dB" or "%".
         summary: One line that defines it.
         version: Raised when the definition changes, which makes stored results stale.
+        whole_study: Whether it needs all of a study's scored slices in one `Outcome`, or a
+            function of the `Subject` that says so. If no metric does, a large 2D study is scored
+            in slabs that cut no lesion, which saves memory, and their values are pooled.
     """
 
     name: str
@@ -35,6 +38,10 @@ class Metric:
     unit: str = ""
     summary: str = ""
     version: str = "1"
+    whole_study: bool | Callable[[Subject], bool] = True
+
+    def needs_whole(self, subject: Subject) -> bool:
+        return self.whole_study(subject) if callable(self.whole_study) else self.whole_study
 
 
 @dataclass(frozen=True, eq=False)

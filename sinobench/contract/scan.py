@@ -114,8 +114,7 @@ class Scan:
 
     def completed(self, fill: Tensor) -> Scan:
         """Return this scan with its missing bins taken from `fill`, as if they were measured."""
-        counts = self.sinogram.where(self.mask, fill.clamp(min=0))
-        return replace(self, sinogram=counts, mask=self.mask.new_ones(()).expand_as(counts))
+        return fully_measured(self, self.sinogram.where(self.mask, fill.clamp(min=0)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,9 +135,13 @@ class Image:
     values: Tensor
 
 
+def fully_measured(scan: Scan, counts: Tensor) -> Scan:
+    """Return a scan with these counts, and no bin missing."""
+    return replace(scan, sinogram=counts, mask=scan.mask.new_ones(()).expand_as(counts))
+
+
 def _copy(values: Tensor) -> Tensor:
     """Copy a tensor. Data with tilts and time bins are large, so their broadcast axes stay so."""
-    if values.ndim <= 3:
-        return values.clone()
-    distinct = values[tuple(slice(None if stride else 1) for stride in values.stride())]
-    return distinct.clone().expand_as(values) if 0 in values.stride() else values.clone()
+    from sinobench.tomography.stacks import distinct
+
+    return values.clone() if values.ndim <= 3 else distinct(values).clone().expand_as(values)

@@ -59,7 +59,7 @@ def apply_method(
     """
     projector = scan.projector
     together = context or bool(projector.binning and projector.binning.oblique)
-    size = len(scan) if together else batch_size or BATCH_SIZE.get(projector.device.type, 64)
+    size = len(scan) if together else batch_size or batch_size_on(projector.device)
     image = scan.sinogram.new_empty((len(scan), *projector.geometry.image_shape))
     done, batches, fills = 0, [], scan.sinogram
     while done < len(scan):
@@ -81,6 +81,10 @@ def apply_method(
     return Reconstruction(image, lambda: fills, tracks[0], sum(seconds), sum(clipped))
 
 
+def batch_size_on(device: torch.device) -> int:
+    return BATCH_SIZE.get(device.type, 64)
+
+
 def check_one_track(tracks: Collection[str | None]) -> None:
     if len(tracks) > 1:
         raise MethodError("returned a Sinogram for some scans and an Image for others")
@@ -96,9 +100,7 @@ def _apply_to_batch(
     if isinstance(output, Image):
         image.copy_(output.values)
         seconds = time.perf_counter() - start
-        return Reconstruction(
-            image, lambda: scan.completed(scan.expected(image)).sinogram, "reconstruction", seconds
-        )
+        return Reconstruction(image, lambda: _projected(image, scan), "reconstruction", seconds)
     filled = scan.completed(output.values)
     image.copy_(filled.mlem())
     clipped = int(((output.values < 0) & ~scan.mask).count_nonzero())  # also waits for the GPU
@@ -106,6 +108,13 @@ def _apply_to_batch(
     return Reconstruction(
         image, lambda: filled.sinogram, "completion", seconds, clipped, output.samples
     )
+
+
+def _projected(image: torch.Tensor, scan: Scan) -> torch.Tensor:
+    """Return the sinogram of `scan.completed(scan.expected(image))`, in one stack's memory."""
+    counts = scan.projector(image)
+    torch.addcmul(scan.background, scan.factors, counts, out=counts).clamp_(min=0)
+    return torch.where(scan.mask, scan.sinogram, counts, out=counts)
 
 
 def call_method(function: Callable[[Scan], object], scan: Scan) -> Sinogram | Image:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
+from itertools import takewhile
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,24 +22,23 @@ from sinobench.contract.metric import Outcome
 from sinobench.errors import InputError, MethodError, Unsupported
 from sinobench.plugin.apply import Reconstruction, apply_method, check_one_track
 from sinobench.plugin.choice import Choice
-from sinobench.plugin.registry import Registry
 from sinobench.runs.plan import REFERENCES
 from sinobench.tomography.projector import Projector
 
 Refusal = InputError | MethodError | Unsupported
+Reconstructions = Iterator[tuple[Choice, tuple[Reconstruction, Acquisition] | Refusal]]
 
 
 @dataclass(frozen=True, eq=False)
 class Draw:
-    """Draw number `number` of a simulation, counted from 0. One reference needs the registry."""
+    """Draw number `number` of a simulation, counted from 0."""
 
     simulation: Simulation
     number: int
-    registry: Registry | None = None
 
     def reconstruct(
         self, choices: Sequence[Choice], on_start: Callable[[Choice], None] = lambda choice: None
-    ) -> Iterator[tuple[Choice, tuple[Reconstruction, Acquisition] | Refusal]]:
+    ) -> Reconstructions:
         """Yield each method's reconstruction of the scored slices, or why there is none.
 
         Methods that take the same scans share them, and each scan is simulated once.
@@ -46,29 +47,11 @@ class Draw:
         for choice in choices:
             groups[self._needs(choice)].append(choice)
         for (context, rebinned), group in groups.items():
-            parts, joined = self.simulation.parts(context), None
-            made: dict[Choice, Reconstruction | None] = dict.fromkeys(group)
-            for part in parts:
-                if not made:
-                    break
-                acquisition = self.simulation.acquire(part, self.number, rebinned)
-                plain = part.whole and not self.simulation.scenario.binned()
-                joined = acquisition if plain else self._join(joined, acquisition, part)
-                for choice in list(made):
-                    if part is parts[0]:
-                        on_start(choice)
-                    try:
-                        piece = self._apply(choice, acquisition)
-                        piece = made[choice] = piece if plain else _add(made[choice], piece, part)
-                    except (InputError, MethodError, Unsupported) as error:
-                        del made[choice]
-                        yield choice, error
-                        continue
-                    if part is parts[-1]:
-                        del made[choice]
-                        yield choice, (piece, joined)
-                        del piece
-                del acquisition  # freed before the next is simulated
+            parts = self.simulation.parts(context)
+            if parts[0].whole and not self.simulation.scenario.binned():
+                yield from self._from_one_scan(group, parts[0], on_start)
+            else:
+                yield from self._from_parts(group, parts, rebinned, on_start)
 
     def outcome(
         self, choice: Choice, made: Reconstruction, acquisition: Acquisition, reruns: bool
@@ -86,6 +69,41 @@ class Draw:
         )
         return reduce(torch.add, images)
 
+    def _from_one_scan(
+        self, choices: Sequence[Choice], part: Part, on_start: Callable[[Choice], None]
+    ) -> Reconstructions:
+        acquisition = self.simulation.acquire(part, self.number)
+        for choice in choices:
+            on_start(choice)
+            try:
+                yield choice, (self._apply(choice, acquisition), acquisition)
+            except (InputError, MethodError, Unsupported) as error:
+                yield choice, error
+
+    def _from_parts(
+        self,
+        choices: Sequence[Choice],
+        parts: Sequence[Part],
+        rebinned: bool,
+        on_start: Callable[[Choice], None],
+    ) -> Reconstructions:
+        sums: dict[Choice, Any] = dict.fromkeys(choices)  # of the methods that have not refused
+        joined = None
+        for part in takewhile(lambda _: sums, parts):
+            acquisition = self.simulation.acquire(part, self.number, rebinned)
+            joined = self._join(joined, acquisition, part)
+            for choice in list(sums):
+                if part is parts[0]:
+                    on_start(choice)
+                try:
+                    sums[choice] = _add(sums[choice], self._apply(choice, acquisition), part)
+                except (InputError, MethodError, Unsupported) as error:
+                    del sums[choice]
+                    yield choice, error
+                if choice in sums and part is parts[-1]:
+                    yield choice, (sums.pop(choice), joined)
+            del acquisition  # freed before the next is simulated
+
     def _rerun(self, choice: Choice, added: Tensor | None, noise: int) -> Tensor:
         context, rebinned = self._needs(choice)
 
@@ -97,7 +115,7 @@ class Draw:
 
     def _apply(self, choice: Choice, acquisition: Acquisition) -> Reconstruction:
         if choice.method in REFERENCES:
-            return resolve(choice.method.function)(acquisition, self.registry)
+            return resolve(choice.method.function)(acquisition)
         with redirect_stdout(sys.stderr):  # stdout is kept for results
             function, scan = choice.load(acquisition.subject.device), acquisition.scan
             scan.projector.prepare(len(scan))
@@ -152,7 +170,7 @@ def _add(before: Reconstruction | None, piece: Reconstruction, part: Part) -> Re
     clipped = piece.clipped
     if before:
         check_one_track({before.track, piece.track})
-        image, sinogram = image + before.image, sinogram + before.sinogram
+        image, sinogram = image.add_(before.image), sinogram.add_(before.sinogram)
         seconds, clipped = seconds + before.seconds, clipped + before.clipped
     samples = piece.samples if part.whole and piece.sinogram.ndim == 3 else None
     return Reconstruction(image, lambda: sinogram, piece.track, seconds, clipped, samples)

@@ -42,7 +42,7 @@ REFERENCES = (
         volumetric=True,
     ),
 )
-"""These take the whole `Acquisition` and the registry, where a method takes only its scan."""
+"""These take the whole `Acquisition`, where a method takes only its scan."""
 
 REFERENCE_CHOICES = tuple(Choice(each.name, each, plugin_files=()) for each in REFERENCES)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 from statistics import fmean
 
 import torch
@@ -17,7 +18,7 @@ from sinobench.contract.method import resolve
 from sinobench.contract.metric import Metric, Outcome
 from sinobench.contract.volume import Volume
 from sinobench.errors import InputError, MethodError, Unsupported, describe
-from sinobench.plugin.apply import Reconstruction, check_one_track
+from sinobench.plugin.apply import Reconstruction, batch_size_on, check_one_track
 from sinobench.plugin.choice import Choice
 from sinobench.runs.draw import Draw
 from sinobench.runs.environment import environment
@@ -25,6 +26,8 @@ from sinobench.runs.plan import UNREADABLE, Plan
 from sinobench.runs.records import Result
 from sinobench.runs.task import Failure, StudyError, Task, TaskResult
 from sinobench.scanners.scenario import Scenario
+
+SLAB_VOXELS = 2**24  # the most in a slab, unless one batch or one lesion is longer
 
 
 def load_subject(
@@ -54,27 +57,80 @@ def score(
     fingerprint: str | None = None,
 ) -> Iterator[tuple[Choice, Result | Failure]]:
     """Yield each method's result or error as soon as it is known. All share each acquisition."""
-    sampling, metrics = plan.sampling, plan.registry.metrics.values()
-    simulation = Simulation(subject, scenario, sampling.seed, sampling.draws)
     fingerprint = fingerprint or plan.studies[subject.study]
-    pending = {choice: _DrawScores() for choice in choices}
-    for number in range(sampling.draws):
-        draw = Draw(simulation, number, plan.registry)
-        for choice, made in draw.reconstruct(list(pending), on_draw):
-            try:
-                if isinstance(made, Exception):
-                    raise made
-                reruns = sampling.lesion_response
-                pending[choice].add(made[0], draw.outcome(choice, *made, reruns), metrics)
-            except Unsupported as reason:
-                pending[choice] = _DrawScores(unsupported=str(reason) or "no reason given")
-            except (InputError, MethodError) as error:
-                del pending[choice]
-                yield choice, error
-                continue
-            del made  # freed before the next method runs
-            if pending[choice].unsupported or number == sampling.draws - 1:
-                yield choice, pending.pop(choice).result(subject, fingerprint)
+    slabs, whole = _slab_ranges(plan, subject, scenario), [slice(0, len(subject.scored))]
+    groups = defaultdict(list)
+    for choice in choices:
+        groups[len(slabs) > 1 and not choice.method.context].append(choice)
+    for in_slabs, group in groups.items():
+        pending = {choice: _Scores(plan.sampling.draws) for choice in group}
+        for draw, shares in _draws(plan, subject, scenario, slabs if in_slabs else whole):
+            on_start = partial(_announce, on_draw, group, shares)
+            last = shares[1] == 1 and draw.number == plan.sampling.draws - 1
+            for choice, error in _score_draw(plan, draw, pending, on_start):
+                if error:
+                    del pending[choice]
+                    yield choice, error
+                elif last or pending[choice].unsupported:
+                    yield choice, pending.pop(choice).result(subject, fingerprint)
+
+
+def _slab_ranges(plan: Plan, subject: Subject, scenario: Scenario) -> list[slice]:
+    """Split a large 2D study into slabs that are simulated, reconstructed and scored in turn.
+
+    A slab is a whole number of batches, so methods are called just as they would be without slabs.
+    """
+    batch = batch_size_on(subject.device)
+    size = batch * max(1, SLAB_VOXELS // (batch * scenario.geometry.pixels**2))
+    if (
+        len(subject.scored) <= size
+        or scenario.length_mm
+        or plan.sampling.lesion_response
+        or any(metric.needs_whole(subject) for metric in plan.registry.metrics.values())
+    ):
+        return [slice(0, len(subject.scored))]
+    return subject.slab_ranges(size)
+
+
+def _draws(
+    plan: Plan, subject: Subject, scenario: Scenario, slabs: Sequence[slice]
+) -> Iterator[tuple[Draw, tuple[float, float]]]:
+    """Yield each draw of each slab, with the slab's start and end as shares of the study."""
+    sampling, slices = plan.sampling, len(subject.scored)
+    for slab in slabs:
+        simulation = Simulation(subject.slab(slab), scenario, sampling.seed, sampling.draws)
+        for number in range(sampling.draws):
+            yield Draw(simulation, number), (slab.start / slices, slab.stop / slices)
+
+
+def _announce(
+    on_draw: Callable[[Choice], None],
+    choices: list[Choice],
+    shares: tuple[float, float],
+    choice: Choice,
+) -> None:
+    """Report each method's draw in one slab only, chosen so that progress advances evenly."""
+    if shares[0] <= choices.index(choice) / len(choices) < shares[1]:
+        on_draw(choice)
+
+
+def _score_draw(
+    plan: Plan, draw: Draw, pending: dict[Choice, "_Scores"], on_start: Callable[[Choice], None]
+) -> Iterator[tuple[Choice, Failure | None]]:
+    """Add a draw to each pending method's scores. Yield the method, and its error if it failed."""
+    for choice, made in draw.reconstruct(list(pending), on_start):
+        try:
+            if isinstance(made, Exception):
+                raise made
+            outcome = draw.outcome(choice, *made, plan.sampling.lesion_response)
+            pending[choice].add(draw.number, made[0], outcome, plan.registry.metrics.values())
+            del made, outcome  # freed before the next method runs
+        except Unsupported as reason:
+            pending[choice] = _Scores(0, unsupported=str(reason) or "no reason given")
+        except (InputError, MethodError) as error:
+            yield choice, error
+            continue
+        yield choice, None
 
 
 class Scorer:
@@ -129,38 +185,39 @@ class Scorer:
 
 
 @dataclass
-class _DrawScores:
-    """One method's scores on one study, draw by draw."""
+class _Scores:
+    """One method's scores on one study. `values` pools the slabs', by metric and draw."""
 
-    scores: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
-    seconds: list[float] = field(default_factory=list)
-    slice_psnr: list[list[float]] = field(default_factory=list)
+    draws: int
+    values: dict[str, list[list[float]]] = field(default_factory=dict)
+    seconds: float = 0.0
     clipped: int = 0
     track: str | None = None
     unsupported: str | None = None
 
-    def add(self, made: Reconstruction, outcome: Outcome, metrics: Iterable[Metric]) -> None:
+    def add(
+        self, draw: int, made: Reconstruction, outcome: Outcome, metrics: Iterable[Metric]
+    ) -> None:
         check_one_track({self.track or made.track, made.track})
         for metric in metrics:
-            if (values := _evaluate(metric, outcome)).numel():
-                self.scores[metric.name].append(float(values.mean()))
-            if metric.name == "psnr":
-                self.slice_psnr.append([round(value, 2) for value in values.tolist()])
-        self.seconds.append(made.seconds)
+            by_draw = self.values.setdefault(metric.name, [[] for _ in range(self.draws)])
+            by_draw[draw] += _evaluate(metric, outcome).flatten().tolist()
+        self.seconds += made.seconds / self.draws
         self.clipped += made.clipped
         self.track = made.track
 
     def result(self, subject: Subject, fingerprint: str) -> Result:
+        means = {name: [fmean(v) for v in draws if v] for name, draws in self.values.items()}
         return Result(
             study=subject.study,
             fingerprint=fingerprint,
             slices=len(subject.scored),
-            seconds=fmean(self.seconds or [0]),
-            metrics={name: fmean(values) for name, values in self.scores.items()},
+            seconds=self.seconds,
+            metrics={name: fmean(values) for name, values in means.items() if values},
             track=self.track,
             unsupported=self.unsupported,
             scored=subject.scored.tolist(),
-            slice_psnr=self.slice_psnr,
+            slice_psnr=[[round(v, 2) for v in draw] for draw in self.values.get("psnr", [])],
             clipped_bins=self.clipped,
             environment=environment(subject.device),
             created=datetime.now(UTC).isoformat(timespec="seconds"),

@@ -128,7 +128,7 @@ class Likelihood:
         for block, counts, offset in bins:
             counts.div_(block.by_slice(self.divisor))
             offset.div_(block.by_slice(self.divisor)).add_(LEAST_EXPECTED)
-        self.sensitivity = _sum(subset.sensitivity.clone() for subset in self.subsets)
+        self.sensitivity = reduce(torch.add, (subset.sensitivity for subset in self.subsets))
 
     def uniform(self) -> Tensor:
         """Return the uniform image whose measured trues add up to the measured counts."""
@@ -147,16 +147,14 @@ def _iterate(
 ) -> Tensor:
     """Take EM steps from the packed image x, and keep each slice as it is at its own stop."""
     system, subsets, seen = likelihood.system, likelihood.subsets, likelihood.sensitivity > 0
-    # A pixel that only other subsets see keeps its value.
-    inverses = [s.sensitivity.reciprocal().where(s.sensitivity > 0, 0) for s in subsets]
-    skipped = [(seen & (s.sensitivity == 0)).float() for s in subsets]
+    plain_steps = {} if penalty else {subset: _plain_step(subset, seen) for subset in subsets}
     ends = sorted({int(stop) for stop in stops.flatten().tolist()})
-    result = last = x.clone()
+    result, last = x.clone() if len(ends) > 1 else None, x
     least = LEAST_WITH_MOMENTUM * likelihood.uniform() if momentum else None
     for k in range(ends[-1]):
         if momentum:  # it may take a pixel down to half its value, but never to zero
             last, x = x, torch.maximum(last.lerp(x, 1 + k / (k + 3)), x / 2).clamp_(min=least)
-        for subset, inverse, keep in zip(subsets, inverses, skipped, strict=True):
+        for subset in subsets:
             ratio = subset.back_projected_ratio(x.clamp_(min=LEAST_ACTIVITY))
             if penalty:
                 images = likelihood.unpack(x)
@@ -165,12 +163,20 @@ def _iterate(
                 ratio.add_(damping).sub_(system.pack(gradient), alpha=1 / len(subsets))
                 x.mul_(ratio.div_(damping.add_(subset.sensitivity)).nan_to_num_(1).clamp_(min=0))
                 x.mul_(seen)
+                del images, gradient, curvature, damping  # freed before the next are made
             else:
+                keep, inverse = plain_steps[subset]
                 x.mul_(torch.addcmul(keep, ratio, inverse, out=ratio))
-        if len(ends) > 1 and k + 1 in ends:
+        if result is not None and k + 1 in ends:
             stopped = (stops == k + 1).expand(-1, *system.pixels.shape)
             result = x.where(system.pack(stopped) > 0, result)
-    return result if len(ends) > 1 else x
+    return x if result is None else result
+
+
+def _plain_step(subset: Subset, seen: Tensor) -> tuple[Tensor, Tensor]:
+    """Return a and b in x <- x (a + b ratio). A pixel that only other subsets see is kept."""
+    sensitivity = subset.sensitivity
+    return (seen & (sensitivity == 0)).float(), sensitivity.reciprocal().where(sensitivity > 0, 0)
 
 
 def _sum(terms: Iterable[Tensor]) -> Tensor:

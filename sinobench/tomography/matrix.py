@@ -1,6 +1,7 @@
 """The system matrix. Its weights are defined here; the CPU and CUDA products only apply them."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numba
 import numpy as np
@@ -31,6 +32,7 @@ class Layout:
     size: int
 
     @classmethod
+    @lru_cache(maxsize=32)
     def tiled(cls, shape: tuple[int, int], tile: tuple[int, int]) -> "Layout":
         (down, across), (row, column) = np.divmod(np.indices(shape), np.reshape(tile, (2, 1, 1)))
         z_order = sum(((down >> i & 1) * 2 + (across >> i & 1)) << 2 * i for i in range(12))

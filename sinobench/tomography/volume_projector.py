@@ -18,6 +18,7 @@ from sinobench.tomography.matrix import layouts, system_matrix
 from sinobench.tomography.operators import Space, System, interleave, lanes_for
 from sinobench.tomography.products import Product, multiply_each, product_pair, product_widths
 from sinobench.tomography.projector import Projector
+from sinobench.tomography.stacks import distinct
 
 BLOCK_VALUES = {"cpu": 2**21, "cuda": 2**27}  # of a block's samples at the depth nodes
 CACHED = 8  # matrices of each kind: enough for one scenario's simulation and methods
@@ -53,10 +54,6 @@ class VolumeProjector(Projector):
         settings = self.device, self.oversample, self.blur_mm
         return VolumeProjector(self.geometry, self.binning.untimed(), *settings)
 
-    def sum_time_bins(self, data: Tensor) -> Tensor:
-        """Shift each time bin to its line's slice at depth zero, and add them up."""
-        return torch.einsum("kzty,zktvb->ykvb", self._shifts(len(data)), data)[:, :, None]
-
     def to_time_bins(self, values: Tensor) -> Tensor:
         """Give each time bin its line's value, such as its attenuation, from untimed data."""
         if not (self.binning.oblique and self.binning.tof_ps):
@@ -64,7 +61,7 @@ class VolumeProjector(Projector):
         # Lines that leave the slices before depth zero take the value of the last slice.
         values = values.expand(-1, *self.untimed().data_shape)
         out = values.new_empty((len(values), *self.data_shape))
-        for tilt, shift in enumerate(self._shifts(len(values), clamp=True)):
+        for tilt, shift in enumerate(self._shifts(len(values))):
             out[:, tilt] = torch.tensordot(shift, values[:, tilt, 0], dims=1)
         return out
 
@@ -80,7 +77,7 @@ class VolumeProjector(Projector):
         used = reduce(
             torch.logical_or,
             (
-                torch.logical_and(_distinct(m), _distinct(f))
+                torch.logical_and(distinct(m), distinct(f))
                 for m, f in zip(mask, factors, strict=True)
             ),
         )
@@ -145,12 +142,11 @@ class VolumeProjector(Projector):
             )
         return shape
 
-    def _shifts(self, slices: int, clamp: bool = False) -> Tensor:
+    def _shifts(self, slices: int) -> Tensor:
         """Return (tilts, slices, time bins, slices): where each bin's line is at depth zero."""
         binning, z = self.binning, torch.arange(slices)
         rise = torch.outer(torch.tensor(binning.slopes()), torch.tensor(binning.depths_mm))
-        place = z[:, None] - rise[:, None] / binning.slice_mm
-        place = place.clamp(0, slices - 1) if clamp else place
+        place = (z[:, None] - rise[:, None] / binning.slice_mm).clamp(0, slices - 1)
         return (1 - (place[..., None] - z).abs()).clamp(min=0).float().to(self.device)
 
     def __repr__(self) -> str:
@@ -196,7 +192,7 @@ class Lines:
         return self._along(columns.expand(-1, -1, self.lanes, -1)).sign_()
 
     def pack(self, data: Tensor) -> Tensor:
-        width, planes = self.to_bins.widths[-1], _distinct(data, 3).flatten(3).transpose(0, 2)
+        width, planes = self.to_bins.widths[-1], distinct(data, 3).flatten(3).transpose(0, 2)
         index = pad(self.lines, (0, -len(self.lines) % width)).view(-1, 1, 1, 1, width)
         index = index.expand(-1, *planes.shape[:3], -1)
         packed = planes.expand(len(index), *planes.shape).gather(4, index).float()
@@ -234,11 +230,6 @@ class Lines:
         """Take samples, in the order (groups, nodes, lanes, lines), to packed bins."""
         columns = samples.reshape(-1, len(self.model.nodes_mm) * self.lanes, samples.shape[-1])
         return multiply_each(self.to_bins, columns).unflatten(1, (-1, self.slices))
-
-
-def _distinct(values: Tensor, axes: int | None = None) -> Tensor:
-    """Shrink the broadcast axes, or those among the first `axes`, to a length of one."""
-    return values[tuple(slice(None if stride else 1) for stride in values.stride()[:axes])]
 
 
 @lru_cache(maxsize=2)

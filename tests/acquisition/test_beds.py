@@ -268,3 +268,22 @@ def test_osem_spreads_sparse_views_over_all_its_subsets(length_mm):
     scenario = Scenario("a", sinobench.SparseViews(4), GRID, 20, length_mm=length_mm)
     scores = sinobench.run(["masked-mlem", "osem:subsets=4"], scenario, study(body(150)), out=None)
     assert scores.psnr[1] == pytest.approx(scores.psnr[0], abs=0.7)
+
+
+@KINDS
+@pytest.mark.parametrize("rebinned", [False, True])
+@pytest.mark.parametrize("ct", [False, True])
+@pytest.mark.slow
+def test_a_scan_does_not_depend_on_the_one_simulated_before(scenario, rebinned, ct, monkeypatch):
+    monkeypatch.setattr("sinobench.acquisition.beds.TIMED_SLICES", 6)
+    volume = body(450, spot=(-90, 60, 0.3))
+    taper = np.linspace(0.5, 1, len(volume.activity))[:, None, None]
+    volume = replace(volume, attenuation=volume.attenuation * taper if ct else None)
+    subject = Subject.prepare("a", volume, scenario.grid)
+    used, fresh = Simulation(subject, scenario), Simulation(subject, scenario)
+    first, second, *_ = used.parts()
+    used.acquire(first, rebinned=rebinned)
+    found, expected = (each.acquire(second, rebinned=rebinned) for each in (used, fresh))
+    assert torch.equal(found.counts, expected.counts)
+    for name in "factors", "background", "positions_mm":
+        assert torch.equal(getattr(found.scan, name), getattr(expected.scan, name))

@@ -83,7 +83,11 @@ def test_one_tilt_is_the_projection_of_each_slice(binning, blur_mm):
 def test_time_bins_shifted_to_their_lines_midpoints_add_up_to_the_untimed_projection():
     project = VolumeProjector(GRID, BOTH)
     untimed = project.untimed()(blob())
-    assert (project.sum_time_bins(project(blob())) - untimed).abs().max() < 0.02 * untimed.max()
+    z, rise_mm = np.arange(len(untimed)), np.outer(BOTH.slopes(), BOTH.depths_mm)
+    midpoints = z[:, None, None] - rise_mm / BOTH.slice_mm
+    weights = torch.from_numpy((1 - abs(midpoints[..., None] - z)).clip(min=0)).float()
+    summed = torch.einsum("zkty,zktvb->ykvb", weights, project(blob()))
+    assert (summed - untimed[:, :, 0]).abs().max() < 0.02 * untimed.max()
 
 
 def test_each_time_bin_can_take_its_whole_lines_integral():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import Any
 
 import sinobench
 
@@ -32,6 +33,12 @@ def _contrast_recovery(outcome: sinobench.Outcome, diameter_mm: float) -> float 
     return contrast_recovery(outcome, diameter_mm)
 
 
+def _is_nema(subject: Any) -> bool:
+    from sinobench_datasets.nema.phantom import Phantom
+
+    return isinstance(subject.volume, Phantom)
+
+
 NEMA = sinobench.Dataset(
     "nema",
     studies,
@@ -49,6 +56,7 @@ NEMA_METRICS = [
             best=100.0,
             unit="%",
             summary=f"On nema, the share of the {mm} mm sphere's true contrast that is recovered",
+            whole_study=_is_nema,
         )
         for mm in SPHERES_MM
     ),
@@ -58,5 +66,6 @@ NEMA_METRICS = [
         best="lower",
         unit="%",
         summary="On nema, the coefficient of variation of the means of 10 mm background regions",
+        whole_study=_is_nema,
     ),
 ]
