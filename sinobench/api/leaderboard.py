@@ -10,7 +10,7 @@ from sinobench.board.rules import staleness
 from sinobench.board.site.folder import write_site
 from sinobench.board.site.notes import Notes, ViewerDefaults
 from sinobench.board.site.pages import Site, site_files
-from sinobench.board.site.pictures import ViewerSlice, viewer_slice
+from sinobench.board.site.pictures import ViewerSlice
 from sinobench.board.site.tables import SiteRow, SiteTable, tabulate
 from sinobench.contract.dataset import Dataset
 from sinobench.errors import InputError
@@ -22,7 +22,7 @@ from sinobench.runs.slice_view import find_study, view_slice
 from sinobench.scanners.scenario import Scenario
 from sinobench.tomography.products import resolve_device
 
-SCENARIOS = 3
+SCENARIOS = 3  # of 2D ones, and as many timed or 3D ones
 PATIENTS = 2
 
 
@@ -42,18 +42,22 @@ def build_site(
 ) -> Site:
     """Write the site. With no request it has no viewer, and no method is run."""
     installed = Installed(registry)
-    tables = tabulate((_with_staleness(row, installed) for row in rows), registry)
+    tables = tabulate((_as_installed(row, installed) for row in rows), registry, notes.data)
     slices = _viewer_slices(tables, registry, asked, notes.viewer) if asked else []
     site = Site(tables, registry, notes, slices)
     write_site(folder, site_files(site))
     return site
 
 
-def _with_staleness(row: SiteRow, installed: Installed) -> SiteRow:
-    """Judge from what is installed whether an entry is stale. If that fails, its receipts hold."""
-    if row.standing is None or (cause := staleness(row.entry, installed)) is None:
-        return row
-    return replace(row, standing=replace(row.standing, stale=cause))
+def _as_installed(row: SiteRow, installed: Installed) -> SiteRow:
+    """Name a stored run's package, or judge if an entry is stale. Failing that, receipts hold."""
+    if row.standing is None:
+        name = row.run.setup.identity["name"]
+        known = name in installed.registry.methods or row.role == "reference"
+        package = installed.package(name) if known else "Not installed"
+        return replace(row, entry=replace(row.entry, package=package))
+    cause = staleness(row.entry, installed)
+    return row if cause is None else replace(row, standing=replace(row.standing, stale=cause))
 
 
 def _viewer_slices(
@@ -71,7 +75,7 @@ def _viewer_slices(
     left_out: set[str] = set()
     jobs = [
         (table, scenario, study)
-        for table, scenario in _scenarios(tables, registry, asked, default, left_out)
+        for table, scenario in _scenarios(tables, registry, asked, default)
         for study in _studies(table, data, asked, default)
     ]
     shown = []
@@ -89,7 +93,7 @@ def _viewer_slices(
                 view = view_slice(subject, scenario, methods, index, sampling.seed)
                 left_out.update(map(str, view.failures))
                 if view.answers:
-                    shown.append(viewer_slice(view, table, data.synthetic))
+                    shown.append(ViewerSlice.of(view, table, data.synthetic))
     for cause in sorted(left_out):
         say(f"Not in the viewer: {cause}", "yellow")
     return shown
@@ -109,35 +113,26 @@ def _dataset(tables: list[SiteTable], registry: Registry, asked: ViewerRequest) 
 
 
 def _scenarios(
-    tables: list[SiteTable],
-    registry: Registry,
-    asked: ViewerRequest,
-    default: ViewerDefaults,
-    left_out: set[str],
+    tables: list[SiteTable], registry: Registry, asked: ViewerRequest, default: ViewerDefaults
 ) -> list[tuple[SiteTable, Scenario]]:
-    """Return each scenario to show, with its first table.
-
-    The viewer has one true sinogram for all methods. In a timed or 3D scenario, rebinned methods
-    need another, so it is added to `left_out`.
-    """
+    """Return each scenario to show, with its first table."""
     found = {}
     for scenario in registry.scenarios_named(asked.scenarios or ["all"]):
         settings = scenario.settings
-        same = (t for t in tables if not t.current or t.run.setup.identity["scenario"] == settings)
+        same = (t for t in tables if not t.current or t.settings == settings)
         if table := next((t for t in same if t.scenario == scenario.name), None):
             found[scenario.name] = table, scenario
         elif asked.scenarios and "all" not in asked.scenarios:
             raise InputError(f"there are no scores in {scenario.name} on {tables[0].dataset}")
     if not found and asked.data and not asked.scenarios:
         raise InputError(f"give the file of {tables[0].scenario} with --scenario, or its --plugin")
-    binned = [name for name, (_, scenario) in found.items() if scenario.binned()]
-    found = {name: pair for name, pair in found.items() if name not in binned}
-    if asked.scenarios or not found:
-        left_out.update(f"{name} is timed or 3D; `sinobench show` draws it" for name in binned)
+    if asked.scenarios:
         return list(found.values())
     found = {name: pair for name, pair in found.items() if pair[0].current} or found
+    flat = [pair for pair in found.values() if not pair[1].binned()]
+    binned = [pair for pair in found.values() if pair[1].binned()]
     usual = [found[name] for name in default.scenarios if name in found]
-    return usual or list(found.values())[:SCENARIOS]
+    return usual or flat[:SCENARIOS] + binned[:SCENARIOS]
 
 
 def _studies(
@@ -147,7 +142,8 @@ def _studies(
     listed = list(scored or data.studies(table.run.split))
     named = [find_study(data, name, table.run.split) for name in asked.patients]
     usual = [study for study in default.patients if study in listed]
-    for study in dict.fromkeys(named or usual or listed[:PATIENTS]):
+    count = 1 if "length_mm" in table.settings else None  # 3D takes long
+    for study in dict.fromkeys(named or (usual or listed[:PATIENTS])[:count]):
         if study not in scored or scored[study] == data.fingerprint(study):
             yield study
         elif asked.data or named:

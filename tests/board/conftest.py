@@ -1,8 +1,11 @@
 import csv
+import html
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import nibabel
 import numpy as np
@@ -81,3 +84,28 @@ def scans(tiny):
             nibabel.Nifti1Image(activity, np.diag([18.75, 18.75, 3, 1])), f"ward/{patient}.nii"
         )
     return Path("ward").absolute()
+
+
+@pytest.fixture(scope="session")
+def viewer_cases():
+    """Reads a site's viewer: each case's `scenario`, `slice`, `html` and methods' `captions`."""
+
+    def read(site):
+        page = Path(site, "viewer.html").read_text(encoding="utf-8")
+        cases = []
+        for part in page.split('<div class="case"')[1:]:
+            names = map(
+                html.unescape, re.match(r' data-scenario="(.*?)" data-slice="(.*?)"', part).groups()
+            )
+            figures = re.findall(r'data-method="([^"]+)".*<figcaption>(.*)</figcaption>', part)
+            captions = {html.unescape(name): html.unescape(text) for name, text in figures[::-1]}
+            cases.append(
+                SimpleNamespace(
+                    **dict(zip(["scenario", "slice"], names, strict=True)),
+                    html=part,
+                    captions=captions,
+                )
+            )
+        return cases
+
+    return read

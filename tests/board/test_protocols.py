@@ -1,8 +1,6 @@
 """A board and a folder of results that outlive the protocol that they were made under."""
 
 import csv
-import json
-import re
 import shutil
 import sys
 from pathlib import Path
@@ -40,11 +38,6 @@ def build(desk, *more):
 
 def text(name):
     return Path("site", name).read_text(encoding="utf-8")
-
-
-def viewer_caveats():
-    cases = json.loads(re.search(r'id="cases">(.*)</script>', text("viewer.html"))[1])
-    return {case["caveat"] for case in cases}
 
 
 def test_verify_leaves_old_entries_aside_and_their_receipts_count(aged, monkeypatch):
@@ -100,13 +93,12 @@ def test_new_entries_are_kept_beside_old_ones_of_the_same_name(aged):
 def test_the_site_shows_each_protocol_apart(aged, source):
     build(aged, *source)
     assert f"no results under today's protocol {NEW}" in text("index.html")
-    (caveat,) = viewer_caveats()
-    assert f"do not show the results of protocol {OLD}" in caveat
+    assert f"do not show the results of protocol {OLD}" in text("viewer.html")
 
     aged.run("mean-view")
     aged.add("--method", "mean-view")
     build(aged, *source)
-    assert viewer_caveats() == {""}
+    assert "do not show" not in text("viewer.html")
     assert f"Results of protocol {OLD}" in text("index.html")
     for suffix in ".html", ".tex":
         old = text(f"results/protocol-{OLD}/generated/tiny{suffix}")

@@ -1,7 +1,5 @@
 """A method whose label says "rebinned" in some scenarios is still one method."""
 
-import json
-import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -35,7 +33,7 @@ def test_it_is_entered_verified_and_shown_as_one_method(desk, monkeypatch):
 
     assert len(list(Path("s/methods").iterdir())) == 7
     assert text("methods/linear.html").count("<small>rebinned</small>") == 1
-    assert text("index.html").count('class="rebinned"') == 4
+    assert text("index.html").count("<small>rebinned") == 4
     for suffix in ".html", ".tex", ".csv":
         assert "weighted:weights=net (small, rebinned)" in text(
             f"results/generated/tiny-noisy{suffix}"
@@ -45,7 +43,3 @@ def test_it_is_entered_verified_and_shown_as_one_method(desk, monkeypatch):
     assert name == "weighted:weights=net (small)"
     assert ("±" in plain, "±" in rebinned) == (True, True)
     assert ("rebinned" in plain, "rebinned" in rebinned) == (False, True)
-
-    for case in json.loads(re.search(r'id="cases">(.*)</script>', text("viewer.html"))[1]):
-        found = {method["label"]: method["rebinned"] for method in case["methods"]}
-        assert found["linear"] == found[name] == (case["scenario"] == "tiny-noisy")

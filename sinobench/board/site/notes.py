@@ -1,5 +1,6 @@
 """`notes.toml`: text that the site shows beside a board's entries."""
 
+import os
 import tomllib
 from pathlib import Path
 from typing import Literal
@@ -39,18 +40,21 @@ class ViewerDefaults(_Strict):
     patients: list[str] = []
 
 
-class Notes(_Strict):
-    """Every part is optional.
+def _repository_in_ci() -> str:
+    name = os.environ.get("GITHUB_REPOSITORY")
+    return f"https://github.com/{name}" if name else ""
 
-    Attributes:
-        headline: The columns of `headline.md`, each as DATA/SCENARIO.
-        data: By a data set's name, what to say after its own summary.
-    """
+
+class Notes(_Strict):
+    """Every part is optional. docs/maintaining.md describes them."""
 
     format: Literal[1] = 1
+    repository: str = Field(default_factory=_repository_in_ci, pattern=r"^https://\S+$")
     headline: list[str] = []
+    development: list[str] = []
     viewer: ViewerDefaults = ViewerDefaults()
     data: dict[str, str] = {}
+    methods: dict[str, str] = {}
     pending: list[Pending] = []
     quotation: list[Quotation] = []
 

@@ -1,30 +1,28 @@
-"""The overview: each method's PSNR gain over one baseline, in each of several tables."""
+"""What the front page concludes from several tables: the best method, and every method's gains."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from sinobench.analysis.statistics import Estimate
 from sinobench.analysis.table import GROUPS
 from sinobench.board.site.tables import SiteRow, SiteTable
+from sinobench.contract.dataset import patient_of
+
+LESION_METRIC = "suvmean_error"
 
 
 @dataclass(frozen=True)
 class Cell:
-    """A gain in dB, or the reason that there is none.
+    """A row's PSNR gain, or why there is none. `heat` is its share of the column's largest."""
 
-    Attributes:
-        leads: Whether no method of its track is shown to beat it.
-        heat: The gain as a share of the column's largest, from -1 to 1.
-        row: The row that has the gain.
-    """
-
-    gain: Estimate | None
     reason: str = ""
+    row: SiteRow | None = None
+    gain: Estimate | None = None
+    lesion: Estimate | None = None
     leads: bool = False
     heat: float = 0.0
-    row: SiteRow | None = None
 
 
 def overview(tables: Sequence[SiteTable], baseline: str) -> dict[SiteRow, list[Cell]]:
@@ -40,13 +38,31 @@ def overview(tables: Sequence[SiteTable], baseline: str) -> dict[SiteRow, list[C
 
 def _cell(table: SiteTable, group: str, name: str, baseline: str) -> Cell:
     row, key = table.row(name), ("psnr", baseline)
-    if row is None or row.withheld:
-        return Cell(None, row.withheld if row else "not run")
-    if row.group != group:
-        return Cell(None, "in the other track")
+    if row is None or row.withheld or row.group != group:
+        return Cell(row.withheld or "in the other track" if row else "not run")
     if (gain := table.gains[row].get(key)) is None:
-        return Cell(None, "no baseline")
+        return Cell("no baseline")
     largest = max(abs(table.gains[r][key].mean) for r in table.ranking if r.group != "reference")
     heat = gain.mean / largest if largest and group != "reference" else 0.0
-    leads = row in table.ranks and table.ranks[row].best == 1
-    return Cell(gain, "", leads, heat, row)
+    return Cell("", row, gain, row.metrics.get(LESION_METRIC), table.leads(row), heat)
+
+
+def deciding_table(tables: Sequence[SiteTable], development: Collection[str]) -> SiteTable | None:
+    """Return the table that says which method is best on real patients in a realistic scanner.
+
+    It leaves out `development` data sets and patients, and has each method once, at its best.
+    """
+    found = []
+    for table in tables:
+        run, rows = table.run, dict[str, SiteRow]()
+        studies = {k: v for k, v in run.studies.items() if patient_of(k) not in development}
+        realistic = {part["kind"] for part in table.settings["missing"]} & {"panels", "arcs"}
+        if realistic and table.noisy and run.split == "test" and table.dataset not in development:
+            kept = [replace(r, run=replace(r.run, studies=studies)) for r in table.rows]
+            for row in SiteTable(kept).ranking if kept[0].patients > 1 else ():
+                if row.role != "reference":
+                    rows.setdefault(row.run.setup.identity["name"], row)
+        if len(rows) > 1:
+            found.append(SiteTable([*rows.values()], table.variant, table.missing))
+    found.sort(key=lambda t: (-t.protocol, len(t.missing), "tof_ps" not in t.settings, -t.patients))
+    return next(iter(found), None)

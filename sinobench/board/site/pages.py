@@ -1,5 +1,6 @@
 """Render every file of the site from its tables, notes and pictures."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,12 +9,12 @@ from itertools import groupby
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from sinobench.analysis.table import GROUPS, counted
-from sinobench.board.entry import file_name
 from sinobench.board.site import downloads, plots
 from sinobench.board.site.notes import Notes
-from sinobench.board.site.overview import overview
+from sinobench.board.site.overview import deciding_table, overview
 from sinobench.board.site.pictures import ViewerSlice
 from sinobench.board.site.tables import (
     SiteRow,
@@ -25,13 +26,12 @@ from sinobench.board.site.tables import (
 )
 from sinobench.contract.metric import Metric
 from sinobench.plugin.registry import Registry
-from sinobench.report.export import export_text
-from sinobench.report.table import format_estimate
+from sinobench.report.columns import format_estimate, format_p
+from sinobench.report.export import SUFFIXES, export_text
 from sinobench.scanners.scenario import PROTOCOL_VERSION
 
 HERE = Path(__file__).parent
 HEADLINE_COLUMNS = 6
-COLOURS = 10  # as many as the stylesheet has
 
 
 @dataclass(frozen=True)
@@ -77,47 +77,59 @@ class Site:
         noted = [named[name] for name in self.notes.headline if name in named]
         return noted or tables[:HEADLINE_COLUMNS]
 
-    def colour(self, row: SiteRow) -> str:
-        """Return a method's colour as a CSS class, the same on every page."""
-        if row.role == "reference":
-            return "reference"
-        return f"c{list(self.methods).index(row.name) % COLOURS}"
+    @cached_property
+    def deciding(self) -> SiteTable | None:
+        """The table behind the front page's first sentence. Data must be known to be real."""
+        real = {d.name for d in self.registry.datasets.values() if not (d.synthetic or d.recorded)}
+        tables = [t for t in self.tables if t.dataset in real or t.rows[0].entry.local_data]
+        return deciding_table(tables, self.notes.development)
 
-    def description(self, table: SiteTable) -> str:
-        """Describe a table's data set: its own summary, then the board's note."""
-        parts = table.run.setup.about["data_summary"], self.notes.data.get(table.dataset)
-        return " ".join(f"{text.rstrip('.')}." for text in parts if text)
+    def colour(self, row: SiteRow) -> str:
+        """Return a method's colour, the same on every page. The golden angle keeps hues apart."""
+        index, chroma = list(self.methods).index(row.name), 0.16 * (row.role != "reference")
+        return f"--series: oklch({(52, 74, 63)[index % 3]}% {chroma} {index * 137.5 % 360})"
 
     def summary(self, table: SiteTable) -> str:
-        """Return the scenario's summary, if the table has the registered scenario's settings."""
-        scenario = self.registry.scenarios.get(table.scenario)
-        same = scenario and scenario.settings == table.run.setup.identity["scenario"]
-        return scenario.summary if scenario and same else ""
+        """Describe a table's scenario: its summary if it is the registered one, and its noise."""
+        scenario, settings = self.registry.scenarios.get(table.scenario), table.settings
+        text = f"{scenario.summary}. " if scenario and scenario.settings == settings else ""
+        if getattr(self.registry.datasets.get(table.dataset), "recorded", False):
+            return f"{text}Simulated with GATE."
+        if not table.noisy:
+            return text or "No counting noise."
+        noise = "Noisy: {counts:,} full-angle trues a slice, {background:.0%} background"
+        return f"{text}{noise.format_map(settings)}{', attenuation' * settings['attenuation']}."
 
-    def metrics(self, table: SiteTable) -> list[Metric]:
-        """Return a table's metrics. One whose plugin is not installed has only its name."""
+    def metrics(self, tables: Sequence[SiteTable], method: str = "") -> list[Metric]:
+        """Return the metrics that tables have, for a method or any. Some may not be installed."""
         known = self.registry.metrics
-        names = {name for row in table.ranking for name in row.metrics}
-        ordered = sorted(names, key=lambda name: known_first(name, known))
-        return [known.get(name) or Metric(name, "") for name in ordered]
+        rows = (row for table in tables for row in table.ranking if method in ("", row.name))
+        names = sorted({n for r in rows for n in r.metrics}, key=lambda n: known_first(n, known))
+        return [known.get(name) or Metric(name, "", summary="Not installed") for name in names]
+
+
+def linked(text: str) -> Markup:
+    """Escape a citation, and link its arXiv numbers and DOIs."""
+
+    def link(found: re.Match[str]) -> str:
+        host = "doi.org" if found[1] == "doi" else "arxiv.org/abs"
+        return f'<a href="https://{host}/{found[2]}">{found[0]}</a>'
+
+    return Markup(re.sub(r"\b(arXiv|doi):([\w./()-]*\w)", link, escape(text)))
 
 
 def site_files(site: Site) -> dict[str, bytes]:
     """Return the content of each file, by its path."""
-    templates = Environment(
-        loader=FileSystemLoader(HERE / "templates"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {"counted": counted, "file_name": file_name, "estimate": format_estimate}
-    templates.filters |= {"marks": marks, "marks_key": marks_key}
+    loader = FileSystemLoader(HERE / "templates")
+    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+    templates.trim_blocks = templates.lstrip_blocks = True
+    templates.filters |= {f.__name__: f for f in (counted, marks, marks_key, linked, format_p)}
+    templates.filters["estimate"] = format_estimate
     templates.globals |= {"site": site, "version": version("sinobench"), "GROUPS": GROUPS}
     templates.globals |= {"overview": overview, "plots": plots, "PROTOCOL": PROTOCOL_VERSION}
 
     texts = {
-        "results.csv": downloads.results_csv(site.tables),
+        "results.csv": export_text(site.tables, ".csv", site.registry.metrics),
         "results.json": downloads.results_json(site.tables),
         "studies.csv": downloads.studies_csv(site.tables),
         "headline.md": "\n".join(
@@ -135,9 +147,9 @@ def site_files(site: Site) -> dict[str, bytes]:
         page(row.page, "method.html", method=row)
     for table in site.tables:
         page(f"{table.stem}.html", "results.html", table=table)
-        texts[f"{table.stem}.csv"] = downloads.results_csv([table])
-        texts[f"{table.stem}.json"] = downloads.results_json([table])
-        texts[f"{table.stem}.tex"] = export_text([table], ".tex", site.registry.metrics)
+        forms = {suffix: export_text([table], suffix, site.registry.metrics) for suffix in SUFFIXES}
+        for suffix, text in (forms | {".json": downloads.results_json([table])}).items():
+            texts[table.stem + suffix] = texts[table.download + suffix] = text
     files = {path: text.encode() for path, text in texts.items()}
     files |= {f"static/{path.name}": path.read_bytes() for path in (HERE / "static").iterdir()}
-    return files | {path: png for each in site.slices for path, png in each.files.items()}
+    return files | {path: png for each in site.slices for path, png in each.files().items()}

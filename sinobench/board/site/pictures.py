@@ -1,94 +1,122 @@
 """One slice's arrays as PNG files, on scales that depend on the truth alone."""
 
 import io
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.colors import Colormap
 from matplotlib.image import imsave
+from scipy.ndimage import binary_dilation
 
 from sinobench.analysis.table import without_rebinned
 from sinobench.board.site.tables import SiteTable
 from sinobench.files import hash_values
 from sinobench.report.figures import GREYS, TOP_PERCENTILE
-from sinobench.scanners.scenario import PROTOCOL_VERSION
 
 if TYPE_CHECKING:
-    from sinobench.runs.slice_view import SliceView
+    from sinobench.runs.slice_view import MethodSlice, SliceView
 
 ERROR_SHARE = 0.25  # of the image's scale, either side of zero
-ERROR_COLOURS = colormaps["RdBu_r"]
 MARGIN = 1.15  # a picture's width over the body's
+WIDTH_PX = 256  # images are enlarged to about this, so that a lesion's outline is thin
+OUTLINE_COLOUR = "#00b050"
+
+
+class Panel(NamedTuple):
+    caption: str
+    values: np.ndarray
+    method: str = ""  # its name, or nothing for a panel that is always shown
+
+
+class Strip(NamedTuple):
+    """Panels on one scale, which ends at `top` and starts at 0 or, if `signed`, at -`top`."""
+
+    title: str
+    top: float
+    unit: str
+    panels: list[Panel]
+    lesions: np.ndarray | None = None
+    signed: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class ViewerSlice:
-    """One slice in one scenario, as the viewer shows it.
-
-    Attributes:
-        generated: False if it shows a real patient.
-        facts: What the viewer's script reads, with the path of each picture.
-        files: The pictures, by path.
-    """
+    """One slice in one scenario, the best method first. It is `generated`, or of a real patient."""
 
     table: SiteTable
     generated: bool
-    facts: dict[str, Any]
-    files: dict[str, bytes]
+    name: str
+    strips: list[Strip]
+
+    @classmethod
+    def of(cls, view: "SliceView", table: SiteTable, generated: bool) -> "ViewerSlice":
+        name = f"{view.study}, slice {view.index}"
+        return cls(table, generated, name, [*_images(view), *_sinograms(view)])
+
+    @property
+    def methods(self) -> list[str]:
+        return [panel.method for panel in self.strips[0].panels if panel.method]
+
+    def path(self, strip: Strip, panel: Panel) -> str:
+        place = self.table.stem, self.name, strip.title, panel.method, panel.caption
+        return f"pictures/{hash_values(*place)}.png"
+
+    def files(self) -> dict[str, bytes]:
+        return {self.path(s, p): _png(s, p.values) for s in self.strips for p in s.panels}
 
 
-def viewer_slice(view: "SliceView", table: SiteTable, generated: bool) -> ViewerSlice:
-    files: dict[str, bytes] = {}
+def _images(view: "SliceView") -> Iterator[Strip]:
     body = view.body if view.body.any() else np.ones_like(view.body)
-    crop = _square_around(body)
-    top = float(np.percentile(view.truth[body], TOP_PERCENTILE)) or 1.0
-    counts = float(np.percentile(view.expected, TOP_PERCENTILE)) or 1.0
-    error = ERROR_SHARE * top
+    crop, unit = _square_around(body), view.units or "activity"
+    top, truth, lesions = _top(view.truth[body]), view.truth[crop], view.lesions[crop]
+    images = [_panel(a, a.image[crop], f", {a.psnr:.2f} dB") for a in view.answers]
+    images.append(Panel("Full-angle MLEM", view.full_image[crop]))
+    title = f"Image, {len(truth) * view.scenario.geometry.pixel_mm:.0f} mm wide"
+    yield Strip(title, top, unit, [*images, Panel("Truth", truth)], lesions)
+    if plane := view.coronal:
+        crop = np.s_[::-1], crop[1]
+        panels = [_panel(answer, np.asarray(answer.coronal)[crop]) for answer in view.answers]
+        panels += (
+            Panel("Full-angle MLEM", plane.full_image[crop]),
+            Panel("Truth", plane.truth[crop]),
+        )
+        yield Strip("Coronal plane, head up", top, unit, panels, plane.lesions[crop])
+    errors = [panel._replace(values=panel.values - truth) for panel in images]
+    yield Strip("Image minus truth", ERROR_SHARE * top, unit, errors, lesions, signed=True)
 
-    def saved(values: np.ndarray, colours: Colormap, low: float, high: float) -> str:
-        path = f"pictures/{hash_values(table.stem, view.study, view.index)}-{len(files)}.png"
-        imsave(content := io.BytesIO(), values, low, high, colours, "png", "upper")
-        files[path] = content.getvalue()
-        return path
 
-    def drawn(sinogram: np.ndarray, image: np.ndarray) -> dict[str, str]:
-        return {
-            "sinogram": saved(sinogram, GREYS, 0, counts),
-            "image": saved(image[crop], GREYS, 0, top),
-        }
+def _sinograms(view: "SliceView") -> Iterator[Strip]:
+    own = "Sinogram" + ", summed over tilts and time bins" * bool(view.scenario.binned())
+    unit = "counts" if view.scenario.noisy else "(line integral)"
+    for rebinned, title in enumerate([own, "Sinogram, rebinned to 2D"]):
+        if answers := [answer for answer in view.answers if answer.rebinned == rebinned]:
+            given, panels = answers[0].given, [_panel(a, a.sinogram) for a in answers]
+            measured = np.ma.masked_where(~given.mask, given.measured)
+            panels += (
+                Panel("Measured, with the gap tinted", measured),
+                Panel("True", given.expected),
+            )
+            yield Strip(title, _top(given.expected), unit, panels)
 
-    rebinned = {row.name for row in table.rows if row.rebinned}
-    caveat = (
-        f"These pictures are simulated under today's protocol {PROTOCOL_VERSION}, with today's "
-        f"methods. They do not show the results of protocol {table.protocol} in the tables."
-    )
-    facts = {
-        "caveat": "" if table.current else caveat,
-        "scenario": view.scenario.name,
-        "slice": f"{view.study}, slice {view.index}",
-        "summary": view.scenario.summary,
-        "image_scale": f"{top:.3g} {view.units or ''}".strip(),
-        "error_scale": f"{error:.2g}",
-        "width_mm": round(body[crop].shape[1] * view.scenario.geometry.pixel_mm),
-        "measured": {
-            "sinogram": saved(np.ma.masked_where(~view.mask, view.measured), GREYS, 0, counts)
-        },
-        "truth": drawn(view.expected, view.truth),
-        "methods": [
-            {
-                "label": without_rebinned(answer.label),
-                "rebinned": without_rebinned(answer.label) in rebinned,
-                "track": answer.track,
-                "psnr": f"{answer.psnr:.2f}",
-                **drawn(answer.sinogram, answer.image),
-                "error": saved((answer.image - view.truth)[crop], ERROR_COLOURS, -error, error),
-            }
-            for answer in view.answers
-        ],
-    }
-    return ViewerSlice(table, generated, facts, files)
+
+def _panel(answer: "MethodSlice", values: np.ndarray, remark: str = "") -> Panel:
+    return Panel(answer.label + remark, values, without_rebinned(answer.label))
+
+
+def _top(values: np.ndarray) -> float:
+    return float(f"{np.percentile(values, TOP_PERCENTILE):.2g}") or 1.0
+
+
+def _png(strip: Strip, values: np.ndarray) -> bytes:
+    colours, low = (colormaps["RdBu_r"], -strip.top) if strip.signed else (GREYS, 0)
+    if strip.lesions is not None:
+        block = np.ones([1 + WIDTH_PX // values.shape[1]] * 2, bool)
+        inside, colours = np.kron(strip.lesions, block), colours.with_extremes(bad=OUTLINE_COLOUR)
+        values = np.ma.masked_where(binary_dilation(inside) & ~inside, np.kron(values, block))
+    imsave(content := io.BytesIO(), values, low, strip.top, colours, "png", "upper")
+    return content.getvalue()
 
 
 def _square_around(body: np.ndarray) -> tuple[slice, ...]:

@@ -1,9 +1,10 @@
 """The site's results tables, made from a board's entries or from a user's stored runs."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from sinobench.analysis.table import Row, Table
 from sinobench.board.entry import Entry, file_name, read_board, table_sampling
@@ -52,9 +53,28 @@ class SiteTable(Table[SiteRow]):
         return f"results/{subfolder}{file_name(self.dataset)}/{name}"
 
     @property
+    def download(self) -> str:
+        """The same, with a file's name that says which table it is."""
+        return f"{self.stem}/{self.stem.removeprefix('results/').replace('/', '_')}"
+
+    @property
     def section(self) -> str:
         """The heading under which it is listed: its data set, and its protocol if not today's."""
         return self.dataset if self.current else f"{self.dataset}, protocol {self.protocol}"
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.run.setup.identity["scenario"]
+
+    @property
+    def noisy(self) -> bool:
+        return self.settings["counts"] not in (None, "inf")
+
+    @property
+    def absent(self) -> dict[str, str]:
+        """Why each method that has no score here lacks one, by its label."""
+        withheld = {row.label: row.withheld for row in self.rows if row.withheld}
+        return withheld | dict.fromkeys(self.missing, "not run")
 
 
 def board_rows(folder: Path, receipts: Path | None = None) -> list[SiteRow]:
@@ -71,10 +91,12 @@ def stored_rows(folder: Path, registry: Registry) -> list[SiteRow]:
     return [SiteRow(r, Entry(r, local_data=r.setup.dataset not in registry.datasets)) for r in runs]
 
 
-def tabulate(rows: Iterable[SiteRow], registry: Registry) -> list[SiteTable]:
-    """Sort rows into tables: today's protocol first, and then in order of registration.
+def tabulate(
+    rows: Iterable[SiteRow], registry: Registry, notes: Mapping[str, str] = {}
+) -> list[SiteTable]:
+    """Sort rows into tables: today's protocol and real cohorts first. `notes` are by data set.
 
-    A method's latest run is the one kept.
+    A method's latest run is the one kept. It is `missing` from its protocol's other tables.
     """
     groups: dict[str, dict[str, SiteRow]] = {}
     for row in rows:
@@ -82,14 +104,22 @@ def tabulate(rows: Iterable[SiteRow], registry: Registry) -> list[SiteTable]:
         groups[key] = groups.pop(key, {}) | {row.name: row}  # moves the group to the end
 
     def order(table: SiteTable) -> tuple[object, ...]:
-        data = known_first(table.dataset, registry.datasets)
+        generated = getattr(registry.datasets.get(table.dataset), "synthetic", True)
+        data = generated, known_first(table.dataset, registry.datasets)
         scenario = known_first(table.scenario, registry.scenarios)
         return not table.current, -table.protocol, data, scenario, len(table.caveats)
+
+    def completed(table: SiteTable) -> SiteTable:
+        peers = (row for other in tables if other.protocol == table.protocol for row in other.rows)
+        missing = sorted({r.name for r in peers if r.role != "reference" and not table.row(r.name)})
+        variant = "" if table in first.values() else table.variant
+        note = notes.get(table.dataset)
+        return replace(table, variant=variant, missing=missing, notes=[note] if note else [])
 
     tables = [SiteTable(list(group.values()), key[:6]) for key, group in reversed(groups.items())]
     tables.sort(key=order)
     first = {(table.section, table.scenario): table for table in reversed(tables)}
-    return [replace(table, variant="") if table in first.values() else table for table in tables]
+    return list(map(completed, tables))
 
 
 def cohort(row: SiteRow) -> str:

@@ -37,11 +37,20 @@ def listed():
 
     def make(label, psnr, role="method", track="completion", gap=60, hardware="cpu", **changes):
         scenario = sinobench.Scenario(f"gap{gap}", (sinobench.Wedge(gap),))
-        identity = {"name": label, "metrics": {"psnr": "1"}}
+        identity = {
+            "name": label,
+            "metrics": {"psnr": "1"},
+            "version": "1",
+            "source": "",
+            "weights": "",
+        }
+        about = dict.fromkeys(
+            ["summary", "citation", "training_data", "data_summary", "data_citation"], ""
+        )
         identity["protocol"] = changes.get("protocol", PROTOCOL_VERSION)
         identity["scenario"] = scenario.settings | changes.pop("settings", {})
         sampling = Sampling(**changes.pop("sampling", {}))
-        setup = Setup(label, label, role, scenario.name, "data", sampling, {}, identity)
+        setup = Setup(label, label, role, scenario.name, "data", sampling, about, identity)
         studies = {f"p{index}": changes.get("fingerprint", "") for index in range(len(psnr))}
         run = Run(setup, "test", changes.get("whole", True), studies, changes.get("trained_on", []))
         for study, value in zip(studies, psnr, strict=True):

@@ -2,8 +2,8 @@ import pytest
 
 from sinobench.analysis.ranking import Rank
 from sinobench.board.entry import file_name
-from sinobench.board.site.overview import overview
-from sinobench.board.site.plots import gap_plots, spread, time_plots
+from sinobench.board.site.overview import deciding_table, overview
+from sinobench.board.site.plots import gap_plots, time_plots
 from sinobench.board.site.tables import strongest_baseline
 
 LOW, MIDDLE, HIGH = [30, 40, 50], [32, 42.1, 51.9], [35, 45.2, 54.8]
@@ -91,7 +91,7 @@ def test_time_is_plotted_only_on_like_hardware(listed, tabulated):
     )
     assert table.row("b").ms_by_hardware == {"gpu": pytest.approx(25)}
     (plot,) = time_plots(table, "base")
-    assert [series.rows[0].label for series in plot.series] == ["a", "base"]
+    assert [series[0].row.label for series in plot.series] == ["a", "base"]
 
 
 def test_the_gap_plot_joins_scenarios_that_differ_only_in_the_gap(listed, tabulated):
@@ -99,14 +99,42 @@ def test_the_gap_plot_joins_scenarios_that_differ_only_in_the_gap(listed, tabula
     tables = tabulated(listed("a", LOW, gap=120), listed("a", HIGH, gap=30), noisy)
     (plot,) = gap_plots(tables)
     assert [text for _, text in plot.x_ticks] == ["30", "120"]
-    first, last = plot.series[0].points
+    first, last = plot.series[0]
     heights = {text: y for y, text in plot.y_ticks}
     assert (first.y, last.y) == (heights["45"], heights["40"])
     assert first.x < last.x
 
 
-def test_labels_part_but_stay_in_the_plot():
-    assert spread([0, 0, 50, 50, 100], 10) == [0, 10, 45, 55, 100]
+REALISTIC = {"missing": [{"kind": "panels"}], "counts": 1000}
+
+
+def test_the_deciding_table_is_realistic_current_and_whole(listed, tabulated):
+    def table(gap, names="ab", **changes):
+        settings = REALISTIC | changes.pop("settings", {})
+        return [listed(n, LOW, gap=gap, settings=settings, **changes) for n in names]
+
+    def chosen(*tables):
+        found = deciding_table(tabulated(*(row for rows in tables for row in rows)), [])
+        return found and found.scenario
+
+    unfit = (
+        table(10, settings={"counts": None}),
+        table(20, settings={"missing": [{"kind": "wedge"}]}),
+    )
+    old, timed = table(30, protocol=1), {"tof_ps": 300}
+    assert (chosen(*unfit), chosen(table(40, "a")), chosen(*unfit, old)) == (None, None, "gap30")
+    assert chosen(old, table(40), table(50, settings=timed)) == "gap50"
+    assert chosen(old, table(40, "abc"), table(50, settings=timed)) == "gap40"
+
+
+def test_development_data_decide_nothing(listed, tabulated):
+    tables = tabulated(
+        listed("a", [90, 40, 50], settings=REALISTIC),
+        listed("b", [30, 41, 51.1], settings=REALISTIC),
+    )
+    assert deciding_table(tables, []).ranking[0].label == "a"
+    assert deciding_table(tables, ["p0"]).ranking[0].label == "b"
+    assert deciding_table(tables, ["p0", "p1"]) is deciding_table(tables, ["data"]) is None
 
 
 def test_every_name_gets_a_file_of_its_own():

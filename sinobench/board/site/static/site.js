@@ -3,32 +3,31 @@
 
 const all = (root, selector) => [...root.querySelectorAll(selector)];
 
-/** A heading sorts each group of rows, best first and then the reverse. Empty cells stay last. */
+/** A heading sorts each track, or both together, best first and then the reverse. */
 function sortable(table) {
+  const joint = document.getElementById("joint");
   const headings = all(table, "th[data-order]");
-  for (const heading of headings) {
-    heading.querySelector("button").addEventListener("click", () => {
-      const reversed = heading.dataset.direction === "1";
-      const order = heading.dataset.order;
-      for (const other of headings) {
-        other.removeAttribute("aria-sort");
-        delete other.dataset.direction;
-      }
-      heading.dataset.direction = reversed ? "-1" : "1";
-      const opposite = { ascending: "descending", descending: "ascending", other: "other" };
-      heading.setAttribute("aria-sort", reversed ? opposite[order] : order);
+  const rows = all(table, "tbody tr:not(.group)").map((row) => [row, row.parentNode]);
+  const opposite = { ascending: "descending", descending: "ascending", other: "other" };
+  let [chosen, sign] = [headings[0], 1];
 
-      const compare = (...rows) => {
-        const [a, b] = rows.map((row) => row.cells[heading.cellIndex]);
-        if (!a.textContent || !b.textContent) return !a.textContent - !b.textContent;
-        const difference = a.dataset.key
-          ? a.dataset.key - b.dataset.key
-          : a.textContent.localeCompare(b.textContent);
-        return difference * heading.dataset.direction;
-      };
-      for (const body of table.tBodies) body.append(...all(body, "tr:not(.group)").sort(compare));
+  function sort() {
+    for (const heading of headings) heading.ariaSort = null;
+    chosen.ariaSort = sign > 0 ? chosen.dataset.order : opposite[chosen.dataset.order];
+    chosen.dataset.first = sign > 0 ? "▼ best first" : "▲ worst first";
+    const key = ([row]) => sign * (row.cells[chosen.cellIndex].dataset.key ?? sign * Infinity);
+    for (const [row, body] of rows.sort((a, b) => key(a) - key(b) || 0)) {
+      (joint.checked && !body.matches(".reference") ? table.tBodies[0] : body).append(row);
+    }
+  }
+  for (const heading of headings) {
+    heading.addEventListener("click", () => {
+      [chosen, sign] = [heading, heading === chosen ? -sign : 1];
+      sort();
     });
   }
+  joint.addEventListener("change", sort);
+  addEventListener("pageshow", sort);
 }
 
 /** Pointing at a series or its label, or focusing the label, fades the others. */
@@ -43,59 +42,48 @@ function highlighting(plot) {
   for (const type of ["pointerleave", "focusout"]) plot.addEventListener(type, () => show(null));
 }
 
-/** The choices are kept in the address, so that a comparison can be linked to. */
+/** The address keeps the choices. Each picture has its own element, so none is ever mislabelled. */
 function viewer(form) {
-  const cases = JSON.parse(document.getElementById("cases").textContent);
-
-  function choose(name, values, wanted, fallback = values[0]) {
-    const select = form.elements[name];
-    select.replaceChildren(...[...new Set(values)].map((value) => new Option(value, value)));
-    select.value = values.includes(wanted.get(name)) ? wanted.get(name) : fallback;
-    return select.value;
-  }
-
-  function draw(id, pictures, captions = {}) {
-    for (const image of all(document.getElementById(id), "img")) {
-      const kind = image.dataset.picture;
-      image.src = pictures[kind];
-      if (captions[kind]) {
-        image.nextElementSibling.textContent = captions[kind];
-        image.alt = `${pictures.label}: ${captions[kind]}`;
-      }
-    }
-  }
+  const cases = all(document, ".case");
+  const keep = () => history.replaceState(null, "", `#${new URLSearchParams(new FormData(form))}`);
 
   function show(wanted) {
-    const scenario = choose("scenario", cases.map((each) => each.scenario), wanted);
-    const slices = cases.filter((each) => each.scenario === scenario);
-    const slice = choose("slice", slices.map((each) => each.slice), wanted);
-    const shown = slices.find((each) => each.slice === slice);
-    const labels = shown.methods.map((method) => method.label);
-    const others = labels.slice(1);
-    const first = others.includes(form.dataset.baseline) ? form.dataset.baseline : others[0];
-    for (const [side, fallback] of [["a", first], ["b", labels[0]]]) {
-      const method = shown.methods[labels.indexOf(choose(side, labels, wanted, fallback))];
-      draw(side, method, {
-        sinogram: method.track === "completion" ? "Completed sinogram" : "Gap projected from its image",
-        image: `Image${method.rebinned ? " from rebinned data" : ""}, PSNR ${method.psnr} dB`,
-        error: "Error",
-      });
+    const changes = [];
+    const find = (name, values) =>
+      values.find((v) => v === wanted.get(name)) ?? values.find((v) => v.startsWith(`${wanted.get(name)} (`));
+    function choose(name, values, fallback = values[0]) {
+      const select = form.elements[name], asked = wanted.get(name), found = find(name, values);
+      select.replaceChildren(...[...new Set(values)].map((value) => new Option(value, value)));
+      select.value = found ?? fallback;
+      if (asked && !found) changes.push(`There are no pictures of ${asked} here, so this is ${fallback}.`);
+      return select.value;
     }
-    draw("measured", shown.measured);
-    draw("truth", shown.truth);
-    for (const fact of all(form, "[data-fact]")) fact.textContent = shown[fact.dataset.fact];
+    const scenario = choose("scenario", cases.map((each) => each.dataset.scenario));
+    const slices = cases.filter((each) => each.dataset.scenario === scenario);
+    const names = slices.map((each) => each.dataset.slice);
+    const study = `${wanted.get("slice")?.split(", slice")[0]},`;
+    const shown = slices[names.indexOf(choose("slice", names, names.find((n) => n.startsWith(study))))];
+    const figures = all(shown, "figure:not([data-method=''])");
+    const methods = figures.map((figure) => figure.dataset.method);
+    const b = choose("b", methods, methods.find((m) => m !== find("a", methods)));
+    const others = methods.filter((method) => method !== b);
+    const a = choose("a", methods, others.find((m) => m === form.dataset.baseline) ?? others[0]);
+    for (const each of cases) each.hidden = each !== shown;
+    for (const each of figures) each.className = ["a", "b"][[a, b].indexOf(each.dataset.method)] ?? "off";
+    document.getElementById("changed").textContent = changes.join(" ");
   }
 
-  const choices = () => new URLSearchParams(new FormData(form));
-  const follow = () => show(new URLSearchParams(location.hash.slice(1)));
   form.addEventListener("change", () => {
-    show(choices());
-    history.replaceState(null, "", `#${choices()}`);
+    show(new URLSearchParams(new FormData(form)));
+    keep();
   });
-  addEventListener("hashchange", follow);
+  const follow = () => show(new URLSearchParams(location.hash.slice(1)));
+  addEventListener("hashchange", () => (location.hash === "#content" ? keep() : follow()));
   follow();
 }
 
 all(document, "table.sortable").forEach(sortable);
 all(document, ".plot").forEach(highlighting);
 all(document, "#viewer").forEach(viewer);
+// Otherwise a cell that is half under the column of names stays there.
+addEventListener("keyup", (e) => e.key === "Tab" && e.target.closest("th, td")?.scrollIntoView({ block: "nearest" }));
