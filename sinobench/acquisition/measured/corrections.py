@@ -9,6 +9,7 @@ import torch
 from sinobench.acquisition.measured.axes import on_cells, rebinned
 from sinobench.acquisition.measured.dead_bins import CONVERTERS
 from sinobench.acquisition.measured.stacks import (
+    Beyond,
     RawData,
     Stacks,
     checked,
@@ -17,7 +18,7 @@ from sinobench.acquisition.measured.stacks import (
     with_nominal,
 )
 from sinobench.errors import InputError
-from sinobench.io.grid import GridImage, regrid
+from sinobench.io.grid import Grid, GridImage, regrid
 from sinobench.io.images.attenuation import to_attenuation_per_mm
 from sinobench.io.images.image_files import files_of, is_image_file, read_image_file
 from sinobench.io.raw.arrays import read_stack
@@ -28,6 +29,7 @@ from sinobench.tomography.volume_projector import VolumeProjector
 
 UNREACHED = 0.1  # the share of the counts that may lie beyond an attenuation image's ends
 SAMPLE_BINS = 1_000_000
+SLABS, SLAB_PER_FIELD = 16, 1 / 60  # beyond each end; 160 mm for a field of view of 600 mm
 
 
 def corrected(data: RawData, role: str, path: Path) -> RawData:
@@ -117,7 +119,19 @@ def _with_attenuation_image(data: RawData, path: Path) -> RawData:
         volumetric=data.volumetric and _attenuated(data.volumetric, placed),
         files=(*data.files, *files_of(path, "ct")),
         attenuation=placed,
+        beyond=_beyond(GridImage(per_mm, image.grid), data.grid),
     )
+
+
+def _beyond(image: GridImage, grid: Grid) -> Beyond | None:
+    slab_mm = SLAB_PER_FIELD * grid.shape[1] * grid.voxel_mm[1]
+    step, ends = slab_mm / grid.voxel_mm[0], []
+    for edge, sign in [(-0.5, -1), (grid.shape[0] - 0.5, 1)]:
+        to_slices = np.diag([sign * step, 1, 1, 1])
+        to_slices[0, 3] = edge + sign * step / 2
+        slabs = regrid(image, Grid((SLABS + 1, *grid.shape[1:]), grid.affine @ to_slices))
+        ends.append(slabs[:-1] * (slabs[1:] > 0))  # not the slab in which the image ends
+    return Beyond(np.stack(ends), slab_mm) if np.any(ends) else None
 
 
 def _attenuated(data: Stacks, per_mm: np.ndarray) -> Stacks:

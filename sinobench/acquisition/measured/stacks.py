@@ -38,6 +38,19 @@ class Stacks:
 
 
 @dataclass(frozen=True, eq=False)
+class Beyond:
+    """The attenuation image outside the slices.
+
+    Attributes:
+        per_mm: (2, slabs, rows, columns), going outwards from the first slice and from the last.
+        slab_mm: The slabs' thickness.
+    """
+
+    per_mm: np.ndarray
+    slab_mm: float
+
+
+@dataclass(frozen=True, eq=False)
 class RawData:
     """What a reader makes of a file.
 
@@ -51,6 +64,7 @@ class RawData:
         list_mode: Whether the counts were made here from events, so that their noise is known.
         more_axes: Whether the file has oblique lines or times, used or not.
         attenuation: The attenuation image in 1/mm, (slices, rows, columns), if one was given.
+        beyond: The rest of that image.
         blur_mm: The blur in the model of the volumetric data, if it is not the scenario's.
         scenario: The user's, with what the file tells of its detectors and their energies.
         max_dz_mm: How far apart along the axis the ends of a line may be.
@@ -70,6 +84,7 @@ class RawData:
     scenario: Scenario | None = None
     max_dz_mm: float = math.inf
     delayed: bool = False
+    beyond: Beyond | None = None
 
 
 def volumetric_shape(slices: int, geometry: Geometry, binning: Binning) -> tuple[int, ...]:

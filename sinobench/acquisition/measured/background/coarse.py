@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from scipy import ndimage
 
+from sinobench.acquisition.measured.background.single_scatter import Patient
+from sinobench.acquisition.measured.stacks import Beyond
 from sinobench.contract.scan import Scan
 from sinobench.contract.volume import WATER_PER_MM
 from sinobench.tomography.em import mlem
@@ -21,6 +23,7 @@ ITERATIONS = 8  # with momentum
 BODY_PER_MM = 0.15 * WATER_PER_MM
 SOURCE_LEVEL = 0.3  # of the body's activity. Scatter puts less than this in the air around it
 TAIL_PIXELS = 0.02  # the longest path through the support that a bin in the tails may have
+END_SHARE = 0.25  # of the slices, whose activity continues beyond an end
 REBINNING_SLICES = 2  # how far SSRB moves a source along the axis, in coarse slices
 
 
@@ -41,6 +44,8 @@ class CoarseScan:
     sensitivity: np.ndarray
     known: np.ndarray
     per_mm: np.ndarray
+    slice_mm: float
+    noisy: bool
 
     @classmethod
     def of(cls, scan: Scan, sensitivity: np.ndarray, slice_mm: float) -> "CoarseScan":
@@ -52,10 +57,7 @@ class CoarseScan:
         geometry = Geometry(pixels, fine.pixel_mm * ratio, fine.views, bins)
         slices = int(np.clip(round(len(scan) * slice_mm / geometry.pixel_mm), 1, len(scan)))
         along = _shares(len(scan), slices, slices / len(scan), 0)
-        across, within = (
-            _shares(old, new, 1 / ratio, new // 2 + 0.5 - (old // 2 + 0.5) / ratio)
-            for old, new in [(fine.bins, bins), (fine.pixels, pixels)]
-        )
+        across, thick_mm = _centred_shares(fine.bins, bins, ratio), len(scan) * slice_mm / slices
 
         def add_up(stack: np.ndarray) -> np.ndarray:
             planes = zip(stack, scan.mask.numpy(), strict=True)
@@ -64,29 +66,50 @@ class CoarseScan:
 
         projector = Projector(geometry)
         if binning:
-            thicker = replace(binning, slice_mm=len(scan) * slice_mm / slices)
-            projector = VolumeProjector(geometry, thicker)
-        per_mm = np.tensordot(along.T, within.T @ scan.attenuation.numpy() @ within, 1)
+            projector = VolumeProjector(geometry, replace(binning, slice_mm=thick_mm))
         return cls(
             projector,
             counts=add_up(scan.sinogram.numpy()),
             factors=add_up(scan.factors.numpy()) * ratio,
             sensitivity=add_up(sensitivity) * ratio,
             known=add_up(scan.background.numpy()),
-            per_mm=per_mm * (slices / len(scan) / ratio**2),
+            per_mm=_averaged(scan.attenuation.numpy(), slices, pixels, slice_mm / thick_mm),
+            slice_mm=thick_mm,
+            noisy=scan.noisy,
         )
+
+    def unexplained(self, randoms: float) -> float:
+        """Return the counts that are left for trues and scatter, at a level of randoms."""
+        return max(total(self.counts) - total(self.known) - randoms * total(self.sensitivity), 0)
 
     def project(self, image: np.ndarray) -> np.ndarray:
         return self.projector(torch.from_numpy(image).float()).numpy()
 
-    def reconstruct(self, estimated: np.ndarray | float, start: np.ndarray | None) -> np.ndarray:
+    def reconstruct(
+        self, estimated: np.ndarray, start: np.ndarray | None = None, iterations: int = ITERATIONS
+    ) -> np.ndarray:
         """Run MLEM, with the `estimated` counts added to the known background."""
         counts, factors, background = map(
             torch.from_numpy, (self.counts, self.factors, self.known + estimated)
         )
         first = None if start is None else torch.from_numpy(start)
         options: dict[str, Any] = {"factors": factors, "background": background, "start": first}
-        return mlem(counts, self.projector, ITERATIONS, momentum=True, **options).numpy()
+        return mlem(counts, self.projector, iterations, momentum=True, **options).numpy()
+
+    def patient(self, image: np.ndarray, beyond: Beyond | None) -> Patient:
+        """Continue the images beyond each end, with that end's activity for each gram."""
+        sizes = self.projector.geometry.pixel_mm, self.slice_mm
+        if beyond is None:
+            return Patient(image, self.per_mm, *sizes)
+        width, end = beyond.slab_mm / self.slice_mm, ceil(END_SHARE * len(image))
+        slices = ceil(beyond.per_mm.shape[1] * width)
+        low, high = (_averaged(each, slices, image.shape[1], width) for each in beyond.per_mm)
+        first, last = (
+            total(image[part][self.per_mm[part] > BODY_PER_MM]) / (total(self.per_mm[part]) or 1)
+            for part in (np.s_[:end], np.s_[-end:])
+        )
+        activity = np.concatenate([first * low[::-1], image, last * high])
+        return Patient(activity, np.concatenate([low[::-1], self.per_mm, high]), *sizes)
 
     def support(self, image: np.ndarray) -> np.ndarray:
         """Return where activity may be: the body, what `image` shows outside it, and a margin."""
@@ -101,6 +124,22 @@ class CoarseScan:
         if not self.projector.binning:
             support = ndimage.maximum_filter1d(support, 2 * REBINNING_SLICES + 1, axis=0)
         return (self.project(support) < TAIL_PIXELS) & (self.sensitivity > 0)
+
+
+def total(values: np.ndarray) -> float:
+    return float(values.sum(dtype=float))
+
+
+def _averaged(images: np.ndarray, slices: int, pixels: int, width: float) -> np.ndarray:
+    """Average images over larger voxels. An old slice is `width` of a new one."""
+    ratio = images.shape[1] / pixels
+    within = _centred_shares(images.shape[1], pixels, ratio) / ratio
+    along = _shares(len(images), slices, width, 0) * float(width)
+    return np.tensordot(along.T, within.T @ images @ within, 1)
+
+
+def _centred_shares(old: int, new: int, ratio: float) -> np.ndarray:
+    return _shares(old, new, 1 / ratio, new // 2 + 0.5 - (old // 2 + 0.5) / ratio)
 
 
 def _shares(old: int, new: int, width: float, first: float) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Estimating scatter and randoms from a binned scan, its attenuation image and its scanner.
 
-A quick reconstruction, a scatter simulation of that image and a fit to the tails take turns.
+A quick reconstruction and a scatter simulation of its image take turns.
 """
 
 from collections.abc import Sequence
@@ -10,19 +10,25 @@ from math import inf
 import numpy as np
 import torch
 
-from sinobench.acquisition.measured.background.coarse import CoarseScan
+from sinobench.acquisition.measured.background.coarse import CoarseScan, total
 from sinobench.acquisition.measured.background.compton import compton_table
 from sinobench.acquisition.measured.background.detector_grid import DetectorGrid
+from sinobench.acquisition.measured.background.levels import (
+    fit_randoms,
+    randoms_are_real,
+    scatter_scale,
+    tails_are_empty,
+)
 from sinobench.acquisition.measured.background.single_scatter import Scatter, simulate_scatter
-from sinobench.acquisition.measured.background.tail_fit import Levels, fit_tails
 from sinobench.acquisition.measured.corrections import survival
-from sinobench.acquisition.measured.stacks import measured_total
+from sinobench.acquisition.measured.stacks import Beyond, measured_total
 from sinobench.contract.scan import Scan
-from sinobench.scanners.scenario import Scenario
+from sinobench.scanners.scenario import STANDARD_LENGTH_MM, Scenario
 from sinobench.scanners.shapes import DeadBlocks, Detector
 
 ROUNDS = 3
 RING_PER_FIELD = 4 / 3  # the diameter of a scanner that is not described
+MOST_SCALE = 3.0  # a short stack of slices may have more, from the patient around it
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,28 +36,39 @@ class Corrected:
     """A scan with its estimated background, and the shares of its measured counts in that.
 
     Attributes:
-        scale: The mean ratio of the fitted scatter to the simulated one. It is 0 if the counts
-            show no scatter, and None if too few bins miss the body to fit it.
+        scale: The factor on the simulated scatter. It is 1 unless the counts contradict that,
+            and 0 if they show no scatter.
     """
 
     scan: Scan
     scatter_fraction: float
     randoms_fraction: float
-    scale: float | None
+    scale: float
 
 
 @dataclass(frozen=True, eq=False)
 class _Model:
-    """A coarse image, the voxels that it may fill, its scatter and the fitted levels."""
+    """A coarse image, the voxels that it may fill, and its scatter, which includes the scale."""
 
     image: np.ndarray
     support: np.ndarray
     scatter: Scatter
-    levels: Levels
+    scale: float = 1.0
+    has_randoms: bool = False
+
+    def counts(self, scan: CoarseScan) -> tuple[np.ndarray, np.ndarray]:
+        """Return the expected trues and scatter."""
+        layout = scan.projector.geometry, scan.projector.binning, len(self.image)
+        trues = scan.factors * scan.project(self.image)
+        return trues, scan.sensitivity * self.scatter.on_bins(*layout)
 
 
 def with_background(
-    scans: Sequence[Scan], scenario: Scenario, slice_mm: float, max_dz_mm: float = inf
+    scans: Sequence[Scan],
+    scenario: Scenario,
+    slice_mm: float,
+    max_dz_mm: float = inf,
+    beyond: Beyond | None = None,
 ) -> list[Corrected]:
     """Estimate the scatter from the first scan, and add it and the randoms to each background.
 
@@ -62,19 +79,14 @@ def with_background(
         scenario: Gives the detectors and their energy settings.
         slice_mm: The slices' spacing. Together they are as long as the detectors.
         max_dz_mm: How far apart along the axis a line's ends may be; 0 for direct planes.
+        beyond: The patient outside the scanner, who adds scatter too.
     """
-    length_mm, model, results = len(scans[0]) * slice_mm, None, []
-    grid = DetectorGrid.on(_surface(scenario, scans[0]), length_mm, max_dz_mm)
+    model, results = None, []
+    grid = DetectorGrid.on(_surface(scenario, scans[0]), len(scans[0]) * slice_mm, max_dz_mm)
     for scan in scans:
         sensitivity = _sensitivity(scan)
         coarse = CoarseScan.of(scan, sensitivity, slice_mm)
-        if model is None:
-            model = _estimate(coarse, grid, scenario, scan.noisy)
-        else:  # randoms depend on the range of times that the bins hold
-            tails = coarse.tails(model.support)
-            counts = _expected(coarse, model.image, model.scatter)
-            levels = fit_tails(coarse, tails, *counts, length_mm, scan.noisy, model.levels)
-            model = replace(model, levels=levels)
+        model = model or _estimate(coarse, grid, scenario, beyond)
         results.append(_corrected(scan, sensitivity, coarse, model))
     return results
 
@@ -90,52 +102,49 @@ def _sensitivity(scan: Scan) -> np.ndarray:
     """Return the factors without attenuation."""
     assert scan.attenuation is not None
     values = survival(scan.attenuation.numpy(), scan.projector.geometry, scan.projector.binning)
-    return scan.factors.numpy() / values.clip(min=1e-30)
+    values = values.clip(min=1e-30)
+    return np.divide(scan.factors.numpy(), values, out=values)
 
 
-def _estimate(coarse: CoarseScan, grid: DetectorGrid, scenario: Scenario, noisy: bool) -> _Model:
+def _estimate(
+    scan: CoarseScan, grid: DetectorGrid, scenario: Scenario, beyond: Beyond | None
+) -> _Model:
     compton = compton_table(scenario.energy_window_kev, scenario.energy_resolution)
-    pixel_mm, binning = coarse.projector.geometry.pixel_mm, coarse.projector.binning
-    image = coarse.reconstruct(0.0, None)
-    support = coarse.support(image)
-    tails, unexplained = coarse.tails(support), max(_sum(coarse.counts) - _sum(coarse.known), 0)
-    randoms = 0.0
-    for turn in range(ROUNDS):
-        image = image * support
-        scatter = simulate_scatter(image, coarse.per_mm, pixel_mm, grid, compton, binning)
-        trues, scattered = _expected(coarse, image, scatter)
-        # The image may still hold scatter. This much of it gives the counts with its own scatter.
-        share = max(unexplained - randoms, 0) / (_sum(trues) + _sum(scattered) or 1)
-        scatter = replace(scatter, table=scatter.table * share)
-        scattered *= share
-        levels = fit_tails(coarse, tails, trues, scattered, grid.rings_mm[-1], noisy)
-        if turn + 1 < ROUNDS:
-            randoms = levels.randoms * _sum(coarse.sensitivity)
-            estimated = levels.scaled(scattered) + levels.randoms * coarse.sensitivity
-            image = coarse.reconstruct(estimated, image)
-    return _Model(image, support, scatter, levels)
-
-
-def _expected(
-    coarse: CoarseScan, image: np.ndarray, scatter: Scatter
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the trues and the simulated scatter, in counts."""
-    layout = coarse.projector.geometry, coarse.projector.binning, len(image)
-    return coarse.factors * coarse.project(image), coarse.sensitivity * scatter.on_bins(*layout)
+    image, scatter, randoms = None, np.zeros_like(scan.counts), 0.0
+    for _ in range(ROUNDS):
+        image = scan.reconstruct(scatter + randoms * scan.sensitivity, image)
+        support = scan.support(image)
+        tails, patient = scan.tails(support), scan.patient(image * support, beyond)
+        simulated = simulate_scatter(patient, grid, compton, scan.projector.binning)
+        model = _Model(image * support, support, simulated)
+        trues, scatter = model.counts(scan)
+        randoms = fit_randoms(scan, tails, trues + scatter)
+        # The image may still hold scatter. This share of it, with its own, gives the counts.
+        share = scan.unexplained(randoms) / (total(trues) + total(scatter) or 1)
+        scatter *= share
+    scale = 0.0
+    if not tails_are_empty(scan, tails, trues, scatter):
+        most = MOST_SCALE * max(1, STANDARD_LENGTH_MM / float(grid.rings_mm[-1]))
+        scale = min(scatter_scale(scan, scatter, randoms), most)
+    scatter *= scale
+    has_randoms = randoms_are_real(scan, scatter, fit_randoms(scan, tails, trues + scatter))
+    if not has_randoms:
+        share *= scan.unexplained(0) / (scan.unexplained(randoms) or 1)
+    scaled = replace(simulated, table=simulated.table * (share * scale))
+    return replace(model, scatter=scaled, scale=scale, has_randoms=has_randoms)
 
 
 def _corrected(scan: Scan, sensitivity: np.ndarray, coarse: CoarseScan, model: _Model) -> Corrected:
-    geometry, levels = scan.projector.geometry, model.levels
-    values = levels.scaled(model.scatter.on_bins(geometry, scan.projector.binning, len(scan)))
-    values *= sensitivity
-    background = torch.from_numpy(values)
-    prompts, scattered = measured_total(scan.sinogram, scan) or 1, measured_total(background, scan)
-    randoms = levels.randoms * coarse.projector.geometry.pixel_mm / geometry.pixel_mm
+    """Each scan has its own level of randoms, which depends on the times that its bins hold."""
+    geometry, randoms = scan.projector.geometry, 0.0
+    if model.has_randoms:
+        randoms = fit_randoms(coarse, coarse.tails(model.support), np.add(*model.counts(coarse)))
+        randoms *= coarse.projector.geometry.pixel_mm / geometry.pixel_mm
+    background = torch.from_numpy(
+        model.scatter.on_bins(geometry, scan.projector.binning, len(scan))
+    )
+    scattered = measured_total(background.mul_(torch.from_numpy(sensitivity)), scan)
     background.add_(torch.from_numpy(sensitivity), alpha=randoms).add_(scan.background)
     others = measured_total(background, scan) - scattered
-    scan = replace(scan, background=background)
-    return Corrected(scan, scattered / prompts, others / prompts, levels.mean_scale)
-
-
-def _sum(values: np.ndarray) -> float:
-    return float(values.sum(dtype=float))
+    prompts, scan = total(coarse.counts) or 1, replace(scan, background=background)
+    return Corrected(scan, scattered / prompts, others / prompts, model.scale)

@@ -34,6 +34,16 @@ LEAST_COSINE = 0.2  # of a line with a detector's normal; only the closing sides
 
 
 @dataclass(frozen=True, eq=False)
+class Patient:
+    """Coarse images, (slices, rows, columns), centred on the scanner. They may be longer."""
+
+    activity: np.ndarray
+    per_mm: np.ndarray
+    pixel_mm: float
+    slice_mm: float
+
+
+@dataclass(frozen=True, eq=False)
 class Scatter:
     """Scatter between the pairs of a grid of detectors.
 
@@ -55,22 +65,13 @@ class Scatter:
 
 
 def simulate_scatter(
-    activity: np.ndarray,
-    per_mm: np.ndarray,
-    pixel_mm: float,
-    grid: DetectorGrid,
-    compton: ComptonTable,
-    binning: Binning | None = None,
+    patient: Patient, grid: DetectorGrid, compton: ComptonTable, binning: Binning | None = None
 ) -> Scatter:
-    """Simulate the scatter of images whose slices fill the grid's length.
-
-    Args:
-        activity: (slices, rows, columns). Coarse images are enough, and quick.
-        per_mm: The attenuation image, of the same shape.
-        binning: Gives the timing, if there is any.
-    """
-    slice_mm, pixels = grid.rings_mm[-1] / len(per_mm), per_mm.shape[-1]
+    """Simulate the scatter between all pairs of the grid, with the timing of `binning` if any."""
+    activity, per_mm, pixel_mm, slice_mm = vars(patient).values()
+    slices, pixels, _ = per_mm.shape
     detectors, normals = grid.points()
+    detectors[:, 2] += (slices * slice_mm - grid.rings_mm[-1]) / 2
     points, weights = _scatter_points(per_mm, pixel_mm, slice_mm)
     sigma_mm = binning.sigma_mm if binning else 0
     step_mm = max(sigma_mm, pixels * pixel_mm / TIME_STEPS) if sigma_mm else 1e9

@@ -35,7 +35,7 @@ def completed_model(
             return scans, Fractions(), notes
         return scans, Fractions(randoms=share), [*notes, _randoms_note(share, delayed=True)]
     scenario = data.scenario or Scenario("the file's", ())
-    results = with_background(scans, scenario, data.grid.voxel_mm[0], data.max_dz_mm)
+    results = with_background(scans, scenario, data.grid.voxel_mm[0], data.max_dz_mm, data.beyond)
     fractions = Fractions(results[0].scatter_fraction, results[0].randoms_fraction)
     notes = [
         _scatter_note(results[0], scenario),
@@ -46,13 +46,13 @@ def completed_model(
 
 def _scatter_note(result: Corrected, scenario: Scenario) -> str:
     if result.scale == 0:
-        return "Scatter: 0% of the counts, since the bins that miss the body show none"
-    level = "not scaled, since too few counts miss the body"
-    if result.scale:
-        level = f"scaled by {result.scale:.2f} to the bins that miss the body"
+        return "Scatter: none, since the counts show far less than the attenuation image would give"
     window = "{:g} to {:g} keV".format(*scenario.energy_window_kev)
+    note = f"Scatter: {result.scatter_fraction:.1%} of the counts, simulated for {window}"
+    if result.scale == 1:
+        return note
     return (
-        f"Scatter: {result.scatter_fraction:.1%} of the counts, simulated for {window} and {level}"
+        f"{note} and scaled by {result.scale:.2g} to fit them; check the energy window and the map"
     )
 
 
