@@ -13,6 +13,7 @@ def sinobench_methods() -> list[sinobench.Method]:
         sinobench.Method(
             "sd-control",
             "sinobench_learned.sd_control.method:complete",
+            version="2",
             summary="A diffusion UNet with ControlNet blocks fills the sinogram",
             citation="Yilmaz, Thull, Stegmaier and Schulz, arXiv:2511.09383, 2025",
             training_data="phantoms",
@@ -23,6 +24,7 @@ def sinobench_methods() -> list[sinobench.Method]:
         sinobench.Method(
             "unrolled",
             "sinobench_learned.unrolled.method:reconstruct",
+            version="2",
             summary="Six U-Nets alternate with steps towards the data",
             citation="after Adler and Öktem, Inverse Problems 33, 124007, 2017",
             training_data="phantoms",

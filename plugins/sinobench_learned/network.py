@@ -25,13 +25,18 @@ def coarsening(geometry: sinobench.Geometry) -> float:
 
 
 class Network(torch.nn.Module):
-    """A model built from a JSON `config`."""
+    """A model built from a JSON `config`.
+
+    If that says `volumetric`, it takes tilts and time bins, and looks at neighbouring slices.
+    """
 
     method: ClassVar[str]
+    trains_on_slabs: ClassVar[bool] = False
+    """Whether `forward` needs a slice's neighbours in its batch, if the network is volumetric."""
 
     def __init__(self, config: dict[str, Any]) -> None:
         super().__init__()
-        self.config = config
+        self.config, self.volumetric = config, config.get("volumetric", False)
 
     def examples(self, scan: sinobench.Scan, truth: torch.Tensor) -> Examples:
         """Precompute these slices' inputs and targets."""
@@ -58,6 +63,10 @@ class Network(torch.nn.Module):
                 network = cls(card.details["config"])
             network.load_state_dict(weights, assign=True)
         return network.float().to(device).channels_last().eval().requires_grad_(False)
+
+    def trainable(self) -> Self:
+        """Make a loaded network ready for more training."""
+        return self.train().requires_grad_(True)
 
     def channels_last(self) -> Self:
         return self.to(memory_format=torch.channels_last)

@@ -11,6 +11,7 @@ from sinobench.acquisition.beds import split_study
 from sinobench.acquisition.measurement import Measurement
 from sinobench.acquisition.noise import seed_from
 from sinobench.acquisition.physics import Picks
+from sinobench.acquisition.prefetch import Key, Prefetcher
 from sinobench.acquisition.subject import Subject
 from sinobench.contract.dataset import Dataset
 from sinobench.contract.scan import Scan
@@ -22,6 +23,8 @@ from sinobench.tomography.geometry import Geometry
 STUDIES_AT_ONCE = 8
 SLICES_A_VISIT = 256  # taken from a study on disk before the next is read
 SLICES_A_GENERATED_STUDY = 16
+LEAST_SLABS = 4  # of a study, since generating it takes longer than simulating them
+BATCHES_AHEAD = 40  # whose studies may be loaded in advance
 GENERATED_EPOCH = 80_000  # slices; about 250 whole-body scans
 
 
@@ -31,6 +34,8 @@ class Batches(Iterator[tuple[Scan, torch.Tensor]]):
 
     Each slice has a gap and noise of its own. `batches[n]` depends on the seed and on n alone,
     so training can resume exactly and processes can share the work. `next` counts up from 0.
+
+    With `adjacent`, slices come in slabs of so many neighbours, and each slab shares its gap.
 
     In a 3D scenario a batch is one patient's bed position, whatever the `batch_size`. With
     `rebinned`, timed and oblique data become 2D sinograms, in batches of the usual size, and the
@@ -44,14 +49,18 @@ class Batches(Iterator[tuple[Scan, torch.Tensor]]):
     seed: int
     device: torch.device
     rebinned: bool = False
+    adjacent: int = 1
+    prefetcher: Prefetcher | None = None
     position: int = 0
-    _loaded: dict[tuple[str, Geometry], Subject] = field(default_factory=dict, repr=False)
+    _loaded: dict[Key, Subject] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
         if self.split not in ("train", "validation"):
             raise InputError(f"training draws from 'train' or 'validation', not '{self.split}'")
         if self.batch_size < 1 or not self.scenarios:
             raise InputError("training needs a scenario and a batch size of at least 1")
+        if self.adjacent < 1 or self.batch_size % self.adjacent:
+            raise InputError(f"a batch of {self.batch_size} does not divide into {self.adjacent}s")
         self.studies = self.data.for_training().studies(self.split)
         if not self.studies:
             raise InputError(f"{self.data.name} has no patient in its {self.split} split")
@@ -61,14 +70,13 @@ class Batches(Iterator[tuple[Scan, torch.Tensor]]):
         return self[self.position - 1]
 
     def __getitem__(self, number: int) -> tuple[Scan, torch.Tensor]:
-        lap, turn = divmod(number, len(self.scenarios))
-        scenario = self.scenarios[self._rng("lap", lap).permutation(len(self.scenarios))[turn]]
-        picks, rng = self._picks(number, scenario.grid), self._rng("gaps", number)
+        scenario, rng = self.scenario(number), self._rng("gaps", number)
         if not scenario.length_mm:
-            return self._measure(picks, scenario, rng.random(self.batch_size), number)
+            phases = rng.random(self.batch_size // self.adjacent).repeat(self.adjacent)
+            return self._measure(self._picks(number, scenario.grid), scenario, phases, number)
         scans, truths = [], []
         for turn in count(number):
-            subject = picks[turn % len(picks)][0]
+            subject = self._subject(self._study(turn), scenario.grid, turn)
             beds = split_study(subject, context=False, timed=False)
             bed = beds[rng.integers(len(beds))].slices
             scan, truth = self._measure([(subject, bed)], scenario, rng.random(1), number, turn)
@@ -80,6 +88,11 @@ class Batches(Iterator[tuple[Scan, torch.Tensor]]):
             if len(scans) >= self.batch_size:
                 break
         return Scan.concatenate(scans[: self.batch_size]), torch.stack(truths[: self.batch_size])
+
+    def scenario(self, number: int) -> Scenario:
+        """Return a batch's scenario. Each comes once in every lap, in a new order."""
+        lap, turn = divmod(number, len(self.scenarios))
+        return self.scenarios[self._rng("lap", lap).permutation(len(self.scenarios))[turn]]
 
     def _measure(
         self, picks: Picks, scenario: Scenario, phases: np.ndarray, *names: int
@@ -96,19 +109,38 @@ class Batches(Iterator[tuple[Scan, torch.Tensor]]):
         geometry = self.scenarios[0].grid
         return sum(len(self._subject(study, geometry).active) for study in self.studies)
 
-    def _picks(self, number: int, geometry: Geometry) -> list[tuple[Subject, np.ndarray]]:
-        """Choose a batch's slices. A few studies are loaded at a time, and give one in turn."""
+    def _visits(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return, for each slab of a batch, its visit to a study and its turn within that visit.
+
+        A few studies are loaded at a time, and give one slab in turn.
+        """
         share = SLICES_A_GENERATED_STUDY if self.data.synthetic else SLICES_A_VISIT
-        examples = np.arange(self.batch_size) + number * self.batch_size
-        group, within = np.divmod(examples, STUDIES_AT_ONCE * share)
+        share, slabs = max(share // self.adjacent, LEAST_SLABS), self.batch_size // self.adjacent
+        group, within = np.divmod(np.arange(slabs) + number * slabs, STUDIES_AT_ONCE * share)
         turns, places = np.divmod(within, STUDIES_AT_ONCE)
-        visits = group * STUDIES_AT_ONCE + places
-        picks = []
+        return group * STUDIES_AT_ONCE + places, turns
+
+    def _picks(self, number: int, geometry: Geometry) -> list[tuple[Subject, np.ndarray]]:
+        """Choose a batch's slices."""
+        (visits, turns), picks = self._visits(number), []
         for visit in np.unique(visits).tolist():
-            subject = self._subject(self._study(visit), geometry)
+            subject = self._subject(self._study(visit), geometry, number)
             order = self._rng("slices", visit).permutation(subject.active)
-            picks.append((subject, order[turns[visits == visit] % len(order)]))
+            middles, slices = order[turns[visits == visit] % len(order)], len(subject.activity)
+            firsts = np.maximum(0, np.minimum(middles - self.adjacent // 2, slices - self.adjacent))
+            picks.append((subject, np.add.outer(firsts, range(self.adjacent)).ravel() % slices))
         return picks
+
+    def _upcoming(self, first: int) -> Iterator[Key]:
+        """Yield the studies that batches from `first` on need, and that are not loaded."""
+        seen = set(self._loaded)
+        for number in range(first, first + BATCHES_AHEAD):
+            scenario = self.scenario(number)
+            visits = [number] if scenario.length_mm else np.unique(self._visits(number)[0]).tolist()
+            for visit in visits:
+                if (key := (self._study(visit), scenario.grid)) not in seen:
+                    seen.add(key)
+                    yield key
 
     def _study(self, visit: int) -> str:
         count = len(self.studies)
@@ -117,11 +149,16 @@ class Batches(Iterator[tuple[Scan, torch.Tensor]]):
         epoch, place = divmod(visit, count)
         return self.studies[self._rng("epoch", epoch).permutation(count)[place]]
 
-    def _subject(self, study: str, geometry: Geometry) -> Subject:
-        subject = self._loaded.pop((study, geometry), None) or Subject.prepare(
-            study, self.data.load(study, geometry), geometry, device=self.device
-        )
-        self._loaded[study, geometry] = subject
+    def _subject(self, study: str, geometry: Geometry, number: int | None = None) -> Subject:
+        """Return a study on a grid. `number` is the batch that needs it, if any."""
+        key = study, geometry
+        if not (subject := self._loaded.pop(key, None)):
+            if self.prefetcher and number is not None:
+                volume = self.prefetcher.load(key, self._upcoming(number))
+            else:
+                volume = self.data.load(*key)
+            subject = Subject.prepare(study, volume, geometry, device=self.device)
+        self._loaded[key] = subject
         if len(self._loaded) > STUDIES_AT_ONCE * len({s.grid for s in self.scenarios}):
             del self._loaded[next(iter(self._loaded))]
         return subject

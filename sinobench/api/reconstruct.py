@@ -96,7 +96,7 @@ def reconstruct(
     registry = Registry(plugin)
     choice = registry.method(method)
     scanner = None if scenario is None else registry.scenario(scenario)
-    volumetric = choice.method.volumetric and not rebin
+    volumetric = choice.volumetric and not rebin
     if all_axes and not volumetric:
         raise InputError("--all-axes needs a method that takes tilts and time bins, and no --rebin")
 
@@ -134,7 +134,7 @@ def reconstruct(
     flat = replace(measured.scan.to(where), **settings)
     given = replace(measured.volumetric.to(where), **settings) if measured.volumetric else flat
     scan = given if all_axes else flat
-    made = apply_method(function, given, context=choice.method.context)
+    made = apply_method(function, given, context=choice.context)
     image = made.image
     completed = made.sinogram if scan is given else _completed(flat, image)
     unit = measured.count_unit

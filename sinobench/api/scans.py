@@ -1,12 +1,14 @@
 """Simulating scans and applying a method to one, outside a run."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
 import torch
 
 from sinobench.acquisition.batches import Batches
+from sinobench.acquisition.prefetch import Prefetcher
 from sinobench.acquisition.simulation import acquire
 from sinobench.acquisition.subject import Subject
 from sinobench.contract.dataset import Dataset
@@ -16,8 +18,8 @@ from sinobench.contract.volume import Volume
 from sinobench.errors import InputError
 from sinobench.io.images.load import load_volume
 from sinobench.plugin.apply import Reconstruction, apply_method
-from sinobench.plugin.registry import Files, Registry, Scenarios
-from sinobench.runs.records import Sampling
+from sinobench.plugin.registry import Files, Registry, Scenarios, loaded_plugin_files
+from sinobench.runs.records import Sampling, whole_number
 from sinobench.scanners.scenario import Scenario
 from sinobench.tomography.products import resolve_device
 
@@ -72,13 +74,13 @@ def apply(method: str | Method, scan: Scan, *, plugin: Files = ()) -> Reconstruc
         raise InputError(
             f"give a Scan, such as the first result of simulate, not {type(scan).__name__}"
         )
-    if scan.projector.binning and not choice.method.volumetric:
+    if scan.projector.binning and not choice.volumetric:
         if scan not in _rebinned or _rebinned[scan][0] != _totals(scan):
             raise InputError(
                 f"{choice.spec} takes only 2D sinograms; make the scan with rebinned=True"
             )
         scan = _rebinned[scan][1]()
-    return apply_method(choice.load(scan.projector.device), scan, context=choice.method.context)
+    return apply_method(choice.load(scan.projector.device), scan, context=choice.context)
 
 
 def training_batches(
@@ -90,16 +92,21 @@ def training_batches(
     seed: int = 0,
     device: str | torch.device = "auto",
     rebinned: bool = False,
+    adjacent: int = 1,
+    workers: int = 0,
 ) -> Batches:
     """Return endless (scan, truth) on the device, with truth of (batch_size, rows, columns).
 
     `split` is "train" or "validation". `rebinned` is as in `simulate`, and the rest as in `run`.
-    In a 3D scenario a batch is one bed position, unless it is rebinned.
+    Slices come in slabs of `adjacent` neighbours. In a 3D scenario a batch is one bed position,
+    unless it is rebinned. `workers` processes load the studies in advance.
     """
     registry = Registry()
     chosen = registry.scenarios_named(scenarios)
-    where = resolve_device(device)
-    return Batches(registry.dataset(data), chosen, batch_size, split, seed, where, rebinned)
+    where, dataset = resolve_device(device), registry.dataset(data)
+    setup = partial(Registry, loaded_plugin_files(), warn=False)
+    ahead = Prefetcher(dataset, workers, setup) if whole_number("workers", workers, 0) else None
+    return Batches(dataset, chosen, batch_size, split, seed, where, rebinned, adjacent, ahead)
 
 
 def _totals(scan: Scan) -> list[float]:

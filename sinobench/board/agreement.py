@@ -12,7 +12,7 @@ from sinobench.runs.records import Result, Setup
 DECIBELS = 0.05
 RELATIVE = 10 ** (DECIBELS / 20) - 1
 NEAR_ZERO = {"%": 100 * RELATIVE, "": 1e-3}  # by unit
-COUNTS_PER_SLICE = ("hot_spots",)
+COUNTS_PER_SLICE = ("hot_spots", "fallbacks")
 
 
 def disagreement(

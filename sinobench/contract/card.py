@@ -23,6 +23,9 @@ class Card:
         studies: The fingerprint of each study that was trained or validated on, by id. A test
             patient found here is flagged. Empty for generated data.
         details: Anything else that JSON can hold, such as the settings and the validation score.
+        context: Whether these weights look at neighbouring slices, as in `Method`.
+        volumetric: Whether they take tilts and time bins, as in `Method`. A method whose
+            checkpoints differ in either leaves it to their cards.
     """
 
     method: str
@@ -30,6 +33,8 @@ class Card:
     data: str
     studies: dict[str, str] = field(default_factory=dict)
     details: dict[str, Any] = field(default_factory=dict)
+    context: bool = False
+    volumetric: bool = False
 
     def write(self, folder: Path) -> None:
         with replacing(folder / NAME) as path:

@@ -57,6 +57,7 @@ class Outcome:
             the method's image. `added` is None, or more activity shaped like `subject.activity`.
             `noise` is 0 for this draw's own noise, and any other number for an independent one.
         seed: For a metric's random choices. It differs between studies and draws.
+        fallback: (slices,): the share of each in which the method fell back on a simpler one.
     """
 
     image: Tensor
@@ -64,6 +65,7 @@ class Outcome:
     acquisition: Acquisition
     rerun: Callable[[Tensor | None, int], Tensor] | None = None
     seed: int = 0
+    fallback: Tensor | None = None
 
     @property
     def subject(self) -> Subject:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from torch import Tensor, device
 
+    from sinobench.tomography.least_squares import LeastSquares
     from sinobench.tomography.projector import Projector
 
 BINNED = ("sinogram", "mask", "factors", "background")
@@ -112,6 +113,13 @@ class Scan:
         options |= {"mask": self.mask, "factors": self.factors, "background": self.background}
         return mlem(self.sinogram, self.projector, steps, start=start, momentum=momentum, **options)
 
+    def least_squares(self, around: Tensor) -> LeastSquares:
+        """Approximate the log-likelihood near positive images, for a differentiable `gradient`."""
+        from sinobench.tomography.least_squares import LeastSquares
+
+        data = {"mask": self.mask, "factors": self.factors, "background": self.background}
+        return LeastSquares(self.sinogram, self.projector, around, **data)
+
     def completed(self, fill: Tensor) -> Scan:
         """Return this scan with its missing bins taken from `fill`, as if they were measured."""
         return fully_measured(self, self.sinogram.where(self.mask, fill.clamp(min=0)))
@@ -122,17 +130,23 @@ class Sinogram:
     """A completion: counts for every bin, (slices, views, bins). Only the missing ones are used.
 
     `samples`, (count, slices, views, bins), are a stochastic method's draws, if it has several.
+    `fallback` is as in `Image`.
     """
 
     values: Tensor
     samples: Tensor | None = None
+    fallback: Tensor | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Image:
-    """A reconstruction: activity in the truth's units, (slices, rows, columns)."""
+    """A reconstruction: activity in the truth's units, (slices, rows, columns).
+
+    `fallback`, (slices,), is True where the method gave up and returned a simpler one's result.
+    """
 
     values: Tensor
+    fallback: Tensor | None = None
 
 
 def fully_measured(scan: Scan, counts: Tensor) -> Scan:

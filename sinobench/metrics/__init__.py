@@ -32,6 +32,13 @@ STANDARD_METRICS = (
     ),
     _metric("hot_spots", _CLINICAL + "hot_spots", "lower", "", "Invented hot spots per slice"),
     _metric(
+        "fallbacks",
+        _IMAGE + "fallbacks",
+        "lower",
+        "",
+        "The share of slices in which the method gave up, and returned a simpler one's result",
+    ),
+    _metric(
         "lesion_response",
         _CLINICAL + "lesion_response",
         1,

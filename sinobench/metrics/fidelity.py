@@ -52,6 +52,10 @@ def by_slice(function: Callable[..., Tensor], *stacks: Tensor) -> Tensor:
     )
 
 
+def fallbacks(outcome: Outcome) -> Tensor | None:
+    return outcome.fallback
+
+
 def _psnr(image: Tensor, reference: Tensor, peak: float) -> Tensor:
     """10 log10(peak^2 / mean squared error)."""
     error = by_slice(lambda a, b: ((a - b) / peak).double().square().mean((1, 2)), image, reference)

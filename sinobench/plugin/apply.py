@@ -4,8 +4,8 @@ import random
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
@@ -29,6 +29,7 @@ class Reconstruction:
         seconds: From scan to image, a completion's MLEM included.
         clipped: How many missing bins the method filled with a negative number.
         samples: A stochastic completion's draws, if all slices went in one batch.
+        fallback: (slices,): 1 where the method fell back on a simpler one. None if it never does.
     """
 
     image: torch.Tensor
@@ -37,6 +38,7 @@ class Reconstruction:
     seconds: float = 0.0
     clipped: int = 0
     samples: object = None
+    fallback: torch.Tensor | None = None
 
     @cached_property
     def sinogram(self) -> torch.Tensor:
@@ -61,7 +63,7 @@ def apply_method(
     together = context or bool(projector.binning and projector.binning.oblique)
     size = len(scan) if together else batch_size or batch_size_on(projector.device)
     image = scan.sinogram.new_empty((len(scan), *projector.geometry.image_shape))
-    done, batches, fills = 0, [], scan.sinogram
+    done, batches, fills, fallback = 0, [], scan.sinogram, None
     while done < len(scan):
         part = slice(done, done + size)
         try:
@@ -76,9 +78,14 @@ def apply_method(
         fills = fills if done else torch.empty_like(fills)
         fills[part], done = batch.sinogram, done + size
         batches.append((batch.track, batch.seconds, batch.clipped))
+        if batch.fallback is not None:
+            fallback = image.new_zeros(len(scan)) if fallback is None else fallback
+            fallback[part] = batch.fallback
     tracks, seconds, clipped = zip(*batches, strict=True)
     check_one_track(set(tracks))
-    return Reconstruction(image, lambda: fills, tracks[0], sum(seconds), sum(clipped))
+    return Reconstruction(
+        image, lambda: fills, tracks[0], sum(seconds), sum(clipped), None, fallback
+    )
 
 
 def batch_size_on(device: torch.device) -> int:
@@ -99,14 +106,20 @@ def _apply_to_batch(
     output = call_method(function, copies.pop())  # so that the copy is freed on return
     if isinstance(output, Image):
         image.copy_(output.values)
-        seconds = time.perf_counter() - start
-        return Reconstruction(image, lambda: _projected(image, scan), "reconstruction", seconds)
+        seconds, projected = time.perf_counter() - start, partial(_projected, image, scan)
+        return Reconstruction(image, projected, "reconstruction", seconds, fallback=output.fallback)
     filled = scan.completed(output.values)
     image.copy_(filled.mlem())
     clipped = int(((output.values < 0) & ~scan.mask).count_nonzero())  # also waits for the GPU
     seconds = time.perf_counter() - start
     return Reconstruction(
-        image, lambda: filled.sinogram, "completion", seconds, clipped, output.samples
+        image,
+        lambda: filled.sinogram,
+        "completion",
+        seconds,
+        clipped,
+        output.samples,
+        output.fallback,
     )
 
 
@@ -137,13 +150,16 @@ def call_method(function: Callable[[Scan], object], scan: Scan) -> Sinogram | Im
         shape = (shape[0], *scan.projector.geometry.image_shape)
     try:
         values = as_tensor(output.values).detach().to(device, torch.float32)
+        fallback = None if output.fallback is None else as_tensor(output.fallback).bool().to(values)
     except (TypeError, ValueError, RuntimeError) as error:
         raise MethodError(f"its {kind} holds no tensor: {describe(error)}") from error
     if values.shape != shape:
         raise MethodError(f"its {kind} has shape {tuple(values.shape)}, not {shape}")
     if not (values.amax() - values.amin()).isfinite():
         raise MethodError(f"its {kind} holds NaN or infinity")
-    return Image(values) if isinstance(output, Image) else Sinogram(values, output.samples)
+    if fallback is not None and fallback.shape != shape[:1]:
+        raise MethodError(f"its fallback has shape {tuple(fallback.shape)}, not {shape[:1]}")
+    return replace(output, values=values, fallback=fallback)
 
 
 @contextmanager

@@ -60,6 +60,17 @@ class Choice:
         return next((Card.read(folder) for folder in folders if (folder / CARD).is_file()), None)
 
     @property
+    def context(self) -> bool:
+        """Whether the method needs all of a study's slices at once."""
+        return self.method.context or bool(self.card and self.card.context)
+
+    @property
+    def volumetric(self) -> bool:
+        """Whether the method is given tilts and time bins. `rebinned=true` withholds them."""
+        able = self.method.volumetric or bool(self.card and self.card.volumetric)
+        return able and not bind_options(_data_options, self._shared_options, self.method.name)()
+
+    @property
     def label(self) -> str:
         """The row's name in tables: the spec, and the recipe that made the weights."""
         return f"{self.spec} ({self.card.recipe})" if self.card and self.card.recipe else self.spec
@@ -84,12 +95,15 @@ class Choice:
             return choice
         # Workers get a method object without options, so bind them.
         function, loader, *_ = *choice.check(), None
-        return Choice(spec, replace(self.method, name=spec, function=function, loader=loader))
+        bound = replace(self.method, name=spec, function=function, loader=loader)
+        return Choice(spec, replace(bound, context=choice.context, volumetric=choice.volumetric))
 
     def check(self) -> list[Callable[..., Any]]:
         """Import the function and any loader, and return them with their options bound."""
         name, bound = self.method.name, []
-        check_names(self.options, dict.fromkeys(self.option_names()), name)
+        check_names(
+            self.options, dict.fromkeys([*self.option_names(), *self._shared_options]), name
+        )
         for function, given in self._stages():
             known = parameters(function, given)
             options = {key: text for key, text in self.options.items() if key in known}
@@ -116,6 +130,10 @@ class Choice:
                 raise InputError("its code or its weights changed during the run; run it again")
             self._loaded[device] = lambda scan: function(scan, *models)
         return self._loaded[device]
+
+    @property
+    def _shared_options(self) -> dict[str, str]:
+        return {key: text for key, text in self.options.items() if key == "rebinned"}
 
     def _stages(self) -> list[tuple[Callable[..., Any], int]]:
         """Import the function and any loader. Each comes with its number of fixed arguments."""
@@ -162,6 +180,11 @@ class Choice:
                 places = [str(path) for path in (Path.cwd(), *self.code.files)]
                 return remembered([self.method.name, self.code.hash, places], inspect)
         return {}
+
+
+def _data_options(rebinned: bool = False) -> bool:
+    """The option that every method has."""
+    return rebinned
 
 
 def _path(text: str) -> Path:

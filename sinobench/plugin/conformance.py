@@ -54,13 +54,11 @@ def check_method(
 
 def _findings(choice: Choice, scenario: Scenario, device: torch.device) -> Iterator[Finding]:
     subject = Subject.prepare("check", _volume(scenario.grid), scenario.grid, None, device)
-    draws = acquire(subject, scenario, draws=2, rebinned=not choice.method.volumetric)
+    draws = acquire(subject, scenario, draws=2, rebinned=not choice.volumetric)
     scan, other = (acquisition.scan for acquisition in draws)
     checks, binning = _Checks(choice.load(device), scan, other), scan.projector.binning
     for number, (name, check) in enumerate(CHECKS.items()):
-        if check is _Checks.ignores_batch and (
-            choice.method.context or (binning and binning.oblique)
-        ):
+        if check is _Checks.ignores_batch and (choice.context or (binning and binning.oblique)):
             yield Finding(scenario.name, name, "skipped", "the method gets all slices at once")
             continue
         try:

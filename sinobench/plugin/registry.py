@@ -38,6 +38,8 @@ KINDS = {"methods": Method, "scenarios": Scenario, "datasets": Dataset, "metrics
 NAME = re.compile(r"[^\s:,=\x00-\x1f\x7f-\x9f]{1,100}")
 
 Record = TypeVar("Record")
+FILE_MODULE = "sinobench_plugin_"  # starts the module name of each plugin file
+
 Files = str | Path | Iterable[str | Path] | None
 Methods = str | Method | Iterable[str | Method]
 Scenarios = str | Path | Scenario | Iterable[str | Path | Scenario]
@@ -212,9 +214,15 @@ def _import_entry_point(point: EntryPoint) -> tuple[object, Code]:
     return import_current(lambda: with_imports(name, module_files(name)), point.load)
 
 
+def loaded_plugin_files() -> list[Path]:
+    """List the plugin files that this process has run."""
+    modules = (each for name, each in [*sys.modules.items()] if name.startswith(FILE_MODULE))
+    return [Path(module.__file__) for module in modules if module.__file__]
+
+
 def _import_file(file: Path, others: Iterable[Code]) -> tuple[object, Code]:
     """Run a file as a module that can import those beside it, as a script can."""
-    name = f"sinobench_plugin_{hash_values(str(file))}"
+    name = FILE_MODULE + hash_values(str(file))
     spec = importlib.util.spec_from_file_location(name, file)
     if spec is None or file.suffix != ".py":
         raise InputError("a plugin file must end in .py")

@@ -58,7 +58,7 @@ class Draw:
     ) -> Outcome:
         seed = seed_from(self.simulation.seed, self.simulation.subject.study, self.number, "probe")
         rerun = partial(self._rerun, choice) if reruns else None
-        return Outcome(made.image, made.sinogram, acquisition, rerun, seed)
+        return Outcome(made.image, made.sinogram, acquisition, rerun, seed, made.fallback)
 
     @cached_property
     def full_image(self) -> Tensor:
@@ -119,13 +119,13 @@ class Draw:
         with redirect_stdout(sys.stderr):  # stdout is kept for results
             function, scan = choice.load(acquisition.subject.device), acquisition.scan
             scan.projector.prepare(len(scan))
-            return apply_method(function, scan, context=choice.method.context)
+            return apply_method(function, scan, context=choice.context)
 
     def _needs(self, choice: Choice) -> tuple[bool, bool]:
         """Return whether a method needs slices that are not scored, and whether rebinned data."""
         scenario = self.simulation.scenario
-        context = choice.method.context and not scenario.length_mm
-        return context, not choice.method.volumetric and scenario.binned() is not None
+        context = choice.context and not scenario.length_mm
+        return context, not choice.volumetric and scenario.binned() is not None
 
     def _join(self, before: Acquisition | None, acquisition: Acquisition, part: Part) -> "Joined":
         """Add a scan's bins to those of the scored slices."""
@@ -167,10 +167,14 @@ def _add(before: Reconstruction | None, piece: Reconstruction, part: Part) -> Re
     """Add one scan's reconstruction to that of the scored slices."""
     image, sinogram = part.image(piece.image), part.sinogram(piece.sinogram)
     seconds = piece.seconds * np.isin(part.slices, part.scored).mean()  # for the scored slices
-    clipped = piece.clipped
+    clipped, fallback = piece.clipped, piece.fallback
+    if fallback is not None:
+        fallback = part.image(fallback[:, None, None]).flatten()
     if before:
         check_one_track({before.track, piece.track})
         image, sinogram = image.add_(before.image), sinogram.add_(before.sinogram)
         seconds, clipped = seconds + before.seconds, clipped + before.clipped
+        if before.fallback is not None:
+            fallback = before.fallback + (0 if fallback is None else fallback)
     samples = piece.samples if part.whole and piece.sinogram.ndim == 3 else None
-    return Reconstruction(image, lambda: sinogram, piece.track, seconds, clipped, samples)
+    return Reconstruction(image, lambda: sinogram, piece.track, seconds, clipped, samples, fallback)

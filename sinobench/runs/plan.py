@@ -193,7 +193,7 @@ class Plan:
 
 def label_in(scenario: Scenario, choice: Choice) -> str:
     """Return a method's label, which says so if the scenario's data are rebinned for it."""
-    if choice.method.volumetric or not scenario.binned():
+    if choice.volumetric or not scenario.binned():
         return choice.label
     plain = choice.label == choice.spec
     return f"{choice.spec} (rebinned)" if plain else f"{choice.label[:-1]}, rebinned)"

@@ -61,7 +61,7 @@ def score(
     slabs, whole = _slab_ranges(plan, subject, scenario), [slice(0, len(subject.scored))]
     groups = defaultdict(list)
     for choice in choices:
-        groups[len(slabs) > 1 and not choice.method.context].append(choice)
+        groups[len(slabs) > 1 and not choice.context].append(choice)
     for in_slabs, group in groups.items():
         pending = {choice: _Scores(plan.sampling.draws) for choice in group}
         for draw, shares in _draws(plan, subject, scenario, slabs if in_slabs else whole):

@@ -156,7 +156,7 @@ def view_slice(
     row = focus[0] if scenario.length_mm else None
     groups: dict[bool, list[Choice]] = {False: [reference], True: []}
     for choice in choices:
-        groups[choice.method.context and not scenario.length_mm].append(choice)
+        groups[choice.context and not scenario.length_mm].append(choice)
 
     answers, failures = {}, []
     for context, group in groups.items():

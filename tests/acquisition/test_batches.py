@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import sinobench
+from sinobench.plugin.registry import Registry
 
 
 def test_each_slice_has_its_own_gap_and_matches_its_truth(tiny):
@@ -33,3 +34,18 @@ def test_test_patients_are_never_read(tiny):
     assert batches.slices_per_epoch() == 12
     with pytest.raises(sinobench.InputError, match="not 'test'"):
         sinobench.training_batches(data, tiny.TINY, split="test")
+
+
+def test_adjacent_slices_come_in_slabs_that_share_a_gap(tiny):
+    scan, _ = next(sinobench.training_batches(tiny.BLOBS, tiny.TINY, 12, device="cpu", adjacent=3))
+    assert (scan.positions_mm.view(4, 3).diff() == 3).all()
+    slabs = scan.mask.unflatten(0, (4, 3))
+    assert (slabs == slabs[:, :1]).all()
+    assert len(scan.mask.unique(dim=0)) > 1
+
+
+@pytest.mark.slow
+def test_workers_load_a_plugin_files_studies_and_change_no_batch(tiny, tiny_plugin):
+    data = Registry([tiny_plugin]).dataset("blobs")
+    alone, helped = (sinobench.training_batches(data, tiny.TINY, 4, workers=n) for n in (0, 1))
+    assert torch.equal(alone[3][0].sinogram, helped[3][0].sinogram)

@@ -9,6 +9,8 @@ from torch.nn import functional as F
 
 import sinobench
 from sinobench_learned.network import NATIVE, coarsening
+from sinobench_learned.sd_control.hint import Hint
+from sinobench_learned.slabs import neighbours
 
 PATCH = 4
 MARGIN_DEGREES = 6
@@ -29,8 +31,9 @@ class Condition(NamedTuple):
 
 
 class Codec(Protocol):
-    """Maps line integrals, (slices, views, bins), to one scan's latents and back."""
+    """Maps the line integrals of `project`, (slices, views, bins), to a scan's latents and back."""
 
+    project: sinobench.Projector
     condition: Condition
 
     def encode(self, integrals: Tensor) -> Tensor: ...
@@ -45,7 +48,7 @@ class VaeCodec:
     """
 
     def __init__(self, scan: sinobench.Scan, vae: Any, least_side: int) -> None:
-        self.vae, self.shape = vae, scan.sinogram.shape[1:]
+        self.vae, self.project, self.shape = vae, scan.projector, scan.sinogram.shape[1:]
         measured = (scan.corrected(scan.sinogram) * scan.mask).clamp(min=0)
         self.scale = 1.2 * measured.amax((1, 2), keepdim=True)  # the gap may hold the peak
         shrink = 2 ** (len(vae.config.block_out_channels) - 1)
@@ -70,32 +73,39 @@ class VaeCodec:
 
 
 class ResidualCodec:
-    """The hint is masked MLEM's projection, and the latent is that projection's error.
+    """The latent is the error of the hint's direct planes, where they are missing.
 
     Only the views around the gap are kept, continued past 180 degrees to flank it on both sides.
-    They are resampled to the native grid and rearranged into patches of 4 x 4 bins.
+    They are resampled to the native grid and rearranged into patches of 4 x 4 bins. A `volumetric`
+    model also sees the adjacent planes, and whether the scan has timing.
     """
 
-    def __init__(self, scan: sinobench.Scan) -> None:
-        geometry = scan.projector.geometry
-        self.prior, self.missing = scan.projector(scan.mlem()), ~scan.mask
-        self.views, self.inside = _window(scan.mask)
+    def __init__(self, scan: sinobench.Scan, volumetric: bool = False) -> None:
+        self.hint = Hint.of_volume(scan) if volumetric else Hint.of_slices(scan)
+        self.project, self.prior = self.hint.project, self.hint.prior
+        geometry = self.project.geometry
+        self.views, self.inside = _window(~self.hint.missing)
         self.size = (
             _round_up(self.views.shape[1] * NATIVE.views / geometry.views - 4, 4 * PATCH),
             _round_up(geometry.bins / coarsening(geometry), 4 * PATCH),
         )
-        prior, missing = self._crop(self.prior), self._crop(self.missing.float())
-        error = self._crop((scan.corrected(scan.sinogram) - self.prior) * scan.mask)
+        prior, missing = self._crop(self.prior), self._crop(self.hint.missing.float())
         detail = sinobench.ramp_filter(prior)
         self.scale = 2 * _rms(detail)
         divisor = self.scale.clamp(min=1e-30)
-        extra = [2 * detail / divisor, torch.asinh(4 * error / divisor), missing]
-        hint = [prior / _rms(prior).clamp(min=1e-30), *extra]
-        self.condition = Condition(
-            hint=F.pixel_unshuffle(torch.cat(hint, 1), PATCH),
-            extra=F.pixel_unshuffle(torch.cat(extra, 1), PATCH),
-            unknown=F.pixel_unshuffle((missing > 0.01).float(), PATCH),
-        )
+        misfit = torch.asinh(4 * self._crop(self.hint.misfit) / divisor)
+        own = [prior / _rms(prior).clamp(min=1e-30), 2 * detail / divisor, misfit, missing]
+        hint = F.pixel_unshuffle(torch.cat(own, 1), PATCH)
+        extra = [hint[:, PATCH**2 :]]
+        if volumetric:
+            others = torch.cat(neighbours(detail, self.hint.depth), 1)
+            timed = bool(scan.projector.binning and scan.projector.binning.tof_ps)
+            extra += [
+                F.pixel_unshuffle(torch.asinh(4 * (others - detail) / divisor).clamp(-5, 5), PATCH),
+                torch.full_like(hint[:, :1], timed),
+            ]
+        unknown = F.pixel_unshuffle((missing > 0.01).float(), PATCH)
+        self.condition = Condition(hint, torch.cat(extra, 1), unknown)
 
     def encode(self, integrals: Tensor) -> Tensor:
         residual = self._crop(integrals - self.prior) / self.scale.clamp(min=1e-30)

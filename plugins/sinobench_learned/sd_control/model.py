@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import torch
 from diffusers import AutoencoderKL, ControlNetModel, DDIMScheduler, UNet2DConditionModel
@@ -37,10 +37,18 @@ class SdControl(Network):
             self.scheduler = DDIMScheduler.from_config(config["scheduler"])
         self.predicts_velocity = self.scheduler.config.prediction_type == "v_prediction"
 
+    def trainable(self) -> Self:
+        super().trainable()
+        if self.vae:  # the large model recomputes its activations to save memory
+            self.vae.requires_grad_(False)
+            self.unet.enable_gradient_checkpointing()
+            self.controlnet.enable_gradient_checkpointing()
+        return self
+
     def frame(self, scan: sinobench.Scan) -> Codec:
         if self.vae:
             return VaeCodec(scan, self.vae, self.config["least_side"])
-        return ResidualCodec(scan)
+        return ResidualCodec(scan, self.volumetric)
 
     def predict(self, noisy: Tensor, time: Tensor, condition: Condition, hint: Tensor) -> Tensor:
         """Predict the noise or velocity. `hint` is already embedded."""
@@ -58,7 +66,7 @@ class SdControl(Network):
 
     def examples(self, scan: sinobench.Scan, truth: Tensor) -> Examples:
         codec = self.frame(scan)
-        return codec.encode(scan.projector(truth)), *codec.condition
+        return codec.encode(codec.project(truth)), *codec.condition
 
     def forward(self, examples: Examples, seeds: Sequence[int]) -> Tensor:
         latent, condition = examples[0], Condition(*examples[1:])

@@ -1,4 +1,4 @@
-"""The two recipes: the paper's fine-tune of Stable Diffusion 1.5, and a compact model."""
+"""The recipes: the paper's fine-tune of Stable Diffusion 1.5, and a compact model."""
 
 from typing import Any
 
@@ -9,18 +9,28 @@ import sinobench
 from sinobench_learned.sd_control.latents import PATCH
 from sinobench_learned.sd_control.model import SdControl
 from sinobench_learned.training.loop import fit
+from sinobench_learned.training.mixes import SLICE_MIX, STANDARD, VOLUME_MIX
 from sinobench_learned.training.optimisers import lean_adamw
-from sinobench_learned.training.recipe import SCENARIO_MIX, STANDARD, Recipe
+from sinobench_learned.training.recipe import Recipe
 
 STABLE_DIFFUSION = "stable-diffusion-v1-5/stable-diffusion-v1-5"
 
 
 def compact(width: int = 64) -> SdControl:
     """Build a small model; `width`, a multiple of 16, is its first block's channels."""
+    return _compact(width, 4 * PATCH**2, steps=2, samples=4)
+
+
+def compact_3d(width: int = 64) -> SdControl:
+    """Build one that also takes tilts, time bins and neighbouring planes."""
+    return _compact(width, 6 * PATCH**2 + 1, steps=2, samples=2, volumetric=True)
+
+
+def _compact(width: int, inputs: int, **settings: int) -> SdControl:
     if width < 16 or width % 16:
         raise sinobench.InputError(f"width must be a multiple of 16, not {width}")
     unet = UNet2DConditionModel(
-        in_channels=4 * PATCH**2,
+        in_channels=inputs,
         out_channels=PATCH**2,
         block_out_channels=(width, width * 3 // 2, width * 2),
         down_block_types=("DownBlock2D",) * 3,
@@ -41,7 +51,7 @@ def compact(width: int = 64) -> SdControl:
         timestep_spacing="trailing",
         clip_sample=False,
     )
-    return _assemble(unet, controlnet, scheduler, None, torch.zeros(1, 1, 16), steps=2, samples=4)
+    return _assemble(unet, controlnet, scheduler, None, torch.zeros(1, 1, 16), **settings)
 
 
 def sd15(base: str = STABLE_DIFFUSION, least_side: int = 256) -> SdControl:
@@ -71,12 +81,10 @@ def sd15(base: str = STABLE_DIFFUSION, least_side: int = 256) -> SdControl:
 def controlled(
     unet: Any, scheduler: Any, vae: Any, prompt: torch.Tensor, least_side: int
 ) -> SdControl:
-    """Add a ControlNet to a latent diffusion model. Both recompute activations to save memory."""
+    """Add a ControlNet to a latent diffusion model."""
     # The hint's embedding must downsample as much as the VAE.
     channels = (16, 32, 96, 256)[: len(vae.config.block_out_channels)]
     controlnet = ControlNetModel.from_unet(unet, conditioning_embedding_out_channels=channels)
-    unet.enable_gradient_checkpointing()
-    controlnet.enable_gradient_checkpointing()
     settings = {"steps": 50, "samples": 1, "least_side": least_side}
     return _assemble(unet, controlnet, scheduler, vae, prompt, **settings)
 
@@ -94,12 +102,13 @@ def _assemble(
     model.embed_hint = controlnet.controlnet_cond_embedding
     controlnet.controlnet_cond_embedding = model.controlnet.controlnet_cond_embedding
     model.unet, model.controlnet, model.prompt = unet, controlnet, prompt
-    model.vae = vae and vae.requires_grad_(False)
-    return model
+    model.vae = vae
+    return model.trainable()
 
 
 RECIPES = (
-    Recipe("compact", compact, SCENARIO_MIX, batch_size=16, learning_rate=2e-3, steps=20_000),
+    Recipe("compact-3d", compact_3d, VOLUME_MIX, 16, learning_rate=1e-3, steps=30_000, stacks=26),
+    Recipe("compact", compact, SLICE_MIX, batch_size=16, learning_rate=2e-3, steps=20_000),
     Recipe(
         "sd15",
         sd15,
@@ -116,4 +125,4 @@ RECIPES = (
 
 
 def train(request: sinobench.Training) -> None:
-    fit(RECIPES, request)
+    fit(SdControl, RECIPES, request)

@@ -1,6 +1,9 @@
 """Training and validation batches."""
 
+import math
+import os
 from collections.abc import Iterator
+from itertools import count
 
 import numpy as np
 import torch
@@ -8,9 +11,15 @@ from accelerate import Accelerator
 
 import sinobench
 from sinobench_learned.network import Examples, Network
+from sinobench_learned.training.imperfections import imperfect
 from sinobench_learned.training.recipe import Recipe
 
 STACK_SLICES = 64  # simulation and MLEM are much faster on many slices
+SLAB_SLICES = 8
+MOST_WORKERS = 8
+
+Batch = tuple[Examples, list[int]]
+"""Some slices' examples, and a seed for each slice."""
 
 
 class Loader:
@@ -44,41 +53,65 @@ class Loader:
             split=split,
             seed=request.seed,
             device=accelerator.device,
-            rebinned=True,
+            rebinned=not network.volumetric,
+            adjacent=math.gcd(SLAB_SLICES, recipe.batch_size) if network.volumetric else 1,
+            workers=_workers(accelerator) if split == "train" else 0,
         )
 
-    def steps(self, start: int) -> Iterator[tuple[Examples, list[int]]]:
+    def steps(self, start: int) -> Iterator[Batch]:
         """Yield this process's examples and seeds from step `start` on, endlessly."""
-        count = self.recipe.stacks
-        per_pass = count * self.per_stack
-        number, skip = divmod(start, per_pass * self.recipe.reuse)
-        while True:
+        first = 0
+        for number in count():
+            # The first passes are short, so that training starts at once.
+            numbers = range(first, first + min(self.recipe.stacks, max(2, first)))
+            places = [(stack, index) for stack in numbers for index in self._indices(stack)]
             rng = np.random.default_rng([self.seed, number])
-            order = np.concatenate([rng.permutation(per_pass) for _ in range(self.recipe.reuse)])
-            seeds = rng.integers(2**60, size=(len(order), self.recipe.batch_size))
-            stacks = [self._stack(number * count + i) for i in range(count)]
-            for batch, row in zip(order[skip:], seeds[skip:], strict=True):
-                stack, index = divmod(int(batch), self.per_stack)
-                yield self._batch(stacks[stack], index), row[self.first :][: self.size].tolist()
-            number, skip = number + 1, 0
+            order = np.concatenate([rng.permutation(len(places)) for _ in range(self.recipe.reuse)])
+            seeds = rng.integers(2**60, size=len(order))
+            stacks = {stack: self._stack(stack) for stack in numbers if start < len(order)}
+            for place, seed in zip(order[start:], seeds[start:].tolist(), strict=True):
+                stack, index = places[place]
+                yield self._batch(stacks[stack], stack, index, seed)
+            stacks.clear()  # freed before the next are simulated
+            first, start = numbers.stop, max(0, start - len(order))
 
-    def fixed(self, stacks: int) -> list[tuple[Examples, list[int]]]:
+    def fixed(self, stacks: int) -> list[Batch]:
         """Return the first stacks' batches with fixed seeds, for validation."""
-        prepared = [self._stack(number) for number in range(stacks)]
-        batches = [
-            self._batch(stack, index) for stack in prepared for index in range(self.per_stack)
-        ]
-        firsts = [i * self.recipe.batch_size + self.first for i in range(len(batches))]
+        prepared = {number: self._stack(number) for number in range(stacks)}
         return [
-            (batch, list(range(first, first + self.size)))
-            for batch, first in zip(batches, firsts, strict=True)
+            self._batch(stack, number, index, (number * self.per_stack + index) * STACK_SLICES)
+            for number, stack in prepared.items()
+            for index in self._indices(number)
         ]
+
+    def _is_bed(self, number: int) -> bool:
+        """Whether a stack is a bed position, which is one batch that every process takes whole."""
+        return self.network.volumetric and bool(self.stacks.scenario(number).length_mm)
+
+    def _indices(self, number: int) -> range:
+        return range(1 if self._is_bed(number) else self.per_stack)
 
     @torch.no_grad()
     def _stack(self, number: int) -> Examples:
         scan, truth = self.stacks[number]
-        local = slice(self.first * self.per_stack, (self.first + self.size) * self.per_stack)
-        return self.network.examples(scan[local], truth[local])
+        if self.network.volumetric:
+            scan = imperfect(scan, np.random.default_rng([self.seed, number, 1]))
+        return self.network.examples(scan, truth)
 
-    def _batch(self, stack: Examples, index: int) -> Examples:
-        return tuple(item[index :: self.per_stack] for item in stack)
+    def _batch(self, stack: Examples, number: int, index: int, seed: int) -> Batch:
+        if self._is_bed(number):
+            return stack, list(range(seed, seed + len(stack[0])))
+        if self.network.volumetric and self.network.trains_on_slabs:
+            rows = range(index * self.recipe.batch_size, (index + 1) * self.recipe.batch_size)
+        else:  # a stack is sorted by patient
+            rows = range(index, len(stack[0]), self.per_stack)
+        mine = rows[self.first :][: self.size]
+        part = slice(mine.start, mine.stop, mine.step)
+        first = seed + self.first
+        return tuple(item[part] for item in stack), list(range(first, first + self.size))
+
+
+def _workers(accelerator: Accelerator) -> int:
+    """Count the processes that load studies for this one. Training on a CPU needs every core."""
+    spare = (os.cpu_count() or 1) // accelerator.num_processes - 1
+    return 0 if accelerator.device.type == "cpu" else max(0, min(spare, MOST_WORKERS))

@@ -13,30 +13,33 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 
 import sinobench
 from sinobench_learned.network import Examples, Network, has_bfloat16
+from sinobench_learned.training.lineage import Parent, inherit
 from sinobench_learned.training.loader import Loader
 from sinobench_learned.training.recipe import Recipe, choose
 from sinobench_learned.training.signals import deferred_signals
 from sinobench_learned.training.state import Progress, resume, save_state
 
 WARM_UP_STEPS = 50
+MOST_SKIPPED = 3  # steps in a row whose gradient is not finite
 CHECKPOINT_SECONDS = 300.0
 CHECKPOINT_SHARE = 0.05  # of the time, at most; large networks therefore save less often
 VALIDATION_STACKS = 2
 
 
-def fit(recipes: Sequence[Recipe], request: sinobench.Training) -> None:
+def fit(kind: type[Network], recipes: Sequence[Recipe], request: sinobench.Training) -> None:
     """Train into `request.out`, resuming from any checkpoint there. Ctrl-C saves first."""
-    recipe = choose(recipes, request)
+    parent = Parent.of(request, kind.method)
+    recipe = choose(recipes, request, parent)
     accelerator = _accelerator(request.device)
     torch.manual_seed(request.seed)
-    network = sinobench.bind_options(recipe.build, request.options, f"recipe {recipe.name}")()
+    network = _first_network(kind, recipe, request, parent)
     network.float().channels_last().to(accelerator.device)
-    parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    parameters: list[torch.Tensor] = [each for each in network.parameters() if each.requires_grad]
     optimisers = recipe.optimisers(parameters, recipe.learning_rate)
 
     loader = Loader(network, recipe, request, accelerator, "train")
     held_out = Loader(network, recipe, request, accelerator, "validation")
-    card = _card(network, recipe, request)
+    card = _card(network, recipe, request, parent)
     progress = resume(request.out, _identity(card), network, optimisers)
     # Fail before training on an unwritable folder or an unreadable study.
     request.out.mkdir(parents=True, exist_ok=True)
@@ -62,7 +65,7 @@ def fit(recipes: Sequence[Recipe], request: sinobench.Training) -> None:
 
     batches = loader.steps(progress.step)
     began, due = time.monotonic() - progress.seconds, progress.seconds + CHECKPOINT_SECONDS
-    title, interrupted = f"Training {network.method}", False
+    title, interrupted, skipped = f"Training {network.method}", False, 0
     with (
         deferred_signals() as signals,
         sinobench.progress_bar(title, 1, accelerator.is_main_process) as bar,
@@ -72,12 +75,14 @@ def fit(recipes: Sequence[Recipe], request: sinobench.Training) -> None:
             decay = min(1, (1 - completed()) / recipe.decay) if recipe.decay else 1
             loss = model(*next(batches))
             accelerator.backward(loss)
-            if not accelerator.clip_grad_norm_(parameters, 1.0).isfinite():
+            finite = accelerator.clip_grad_norm_(parameters, 1.0).isfinite()
+            if (skipped := 0 if finite else skipped + 1) > MOST_SKIPPED:
                 raise sinobench.MethodError(f"training diverged at step {progress.step}")
             for optimiser in optimisers:
                 optimiser.param_groups[0]["lr"] = recipe.learning_rate * warm_up * decay
-                with accelerator.autocast():
-                    optimiser.step()
+                if finite:
+                    with accelerator.autocast():
+                        optimiser.step()
                 optimiser.zero_grad()
 
             progress.seconds = clock()
@@ -97,6 +102,21 @@ def fit(recipes: Sequence[Recipe], request: sinobench.Training) -> None:
         accelerator.end_training()
     if interrupted:  # in another process
         raise KeyboardInterrupt
+
+
+def _first_network(
+    kind: type[Network], recipe: Recipe, request: sinobench.Training, parent: Parent | None
+) -> Network:
+    """Build the recipe's network, or load the parent, or carry that over to another recipe."""
+    options = {key: text for key, text in request.options.items() if key != "weights"}
+    if parent and parent.card.recipe == recipe.name:
+        if options:
+            raise sinobench.InputError(f"the weights fix the network, so leave out {min(options)}")
+        return kind.load(parent.folder, torch.device("cpu")).trainable()
+    network: Network = sinobench.bind_options(recipe.build, options, f"recipe {recipe.name}")()
+    if parent:
+        inherit(network, kind.load(parent.folder, torch.device("cpu")))
+    return network
 
 
 def _accelerator(name: str | torch.device) -> Accelerator:
@@ -126,10 +146,12 @@ def _validate(
     return float(accelerator.reduce(torch.stack([model(*b) for b in batches]).mean(), "mean"))
 
 
-def _card(network: Network, recipe: Recipe, request: sinobench.Training) -> sinobench.Card:
+def _card(
+    network: Network, recipe: Recipe, request: sinobench.Training, parent: Parent | None
+) -> sinobench.Card:
     data = request.data
     seen = [] if data.synthetic else [*data.studies("train"), *data.studies("validation")]
-    details = {
+    details: dict[str, Any] = {
         "scenarios": [f"{scenario.name} {scenario.hash}" for scenario in recipe.scenarios],
         "batch_size": recipe.batch_size,
         "learning_rate": recipe.learning_rate,
@@ -137,7 +159,10 @@ def _card(network: Network, recipe: Recipe, request: sinobench.Training) -> sino
         "config": network.config,
     }
     studies = {study: data.fingerprint(study) for study in seen}
-    return sinobench.Card(network.method, recipe.name, data.name, studies, details)
+    if parent:
+        studies, details["lineage"] = parent.studies_with(studies), parent.lineage()
+    takes = {"context": network.volumetric, "volumetric": network.volumetric}
+    return sinobench.Card(network.method, recipe.name, data.name, studies, details, **takes)
 
 
 def _identity(card: sinobench.Card) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The optimisers."""
 
+from collections import defaultdict
 from typing import Any
 
 import torch
@@ -19,6 +20,7 @@ class Muon(Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
+            alike = defaultdict(list)  # matrices of one shape are orthogonalised together
             for parameter in group["params"]:
                 if (gradient := parameter.grad) is None:
                     continue
@@ -27,21 +29,23 @@ class Muon(Optimizer):
                     state["momentum"] = torch.zeros_like(parameter)
                 state["momentum"].lerp_(gradient, 1 - group["momentum"])
                 direction = gradient.lerp(state["momentum"], group["momentum"]).flatten(1)
-                size = 0.2 * max(direction.shape) ** 0.5
-                parameter.mul_(1 - group["lr"] * group["weight_decay"])
-                parameter.sub_(
-                    _orthogonal(direction).view(parameter.shape), alpha=group["lr"] * size
-                )
+                alike[direction.shape].append((parameter, direction))
+            for shape, pairs in alike.items():
+                size = group["lr"] * 0.2 * max(shape) ** 0.5
+                steps = _orthogonal(torch.stack([direction for _, direction in pairs]))
+                for (parameter, _), step in zip(pairs, steps, strict=True):
+                    parameter.mul_(1 - group["lr"] * group["weight_decay"])
+                    parameter.sub_(step.reshape(parameter.shape), alpha=size)
 
 
-def _orthogonal(matrix: Tensor) -> Tensor:
+def _orthogonal(matrices: Tensor) -> Tensor:
     """Five Newton-Schulz steps that bring every singular value near 1."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return _orthogonal(matrix.T).T.contiguous()
-    x = matrix / matrix.norm().clamp(min=1e-12)
+    if matrices.shape[1] > matrices.shape[2]:
+        return _orthogonal(matrices.mT).mT
+    x = matrices / torch.linalg.matrix_norm(matrices, keepdim=True).clamp(min=1e-12)
     for _ in range(5):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+        gram = x @ x.mT
+        x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
     return x
 
 

@@ -6,21 +6,11 @@ from dataclasses import dataclass, replace
 import torch
 
 import sinobench
-from sinobench_learned.network import NATIVE, Network
+from sinobench_learned.network import Network
+from sinobench_learned.training.lineage import Parent
 from sinobench_learned.training.optimisers import muon
 
-STANDARD = {scenario.name: scenario for scenario in sinobench.STANDARD_SCENARIOS}
-
-SCENARIO_MIX = (
-    *(each for each in STANDARD.values() if each.geometry == NATIVE and not each.binned()),
-    *[STANDARD["gap60"]] * 4,
-    replace(STANDARD["gap60"], name="gap60-finer", oversample=2),
-    replace(
-        STANDARD["gap60-clinical"], name="gap45-3M", missing=(sinobench.Wedge(45),), counts=3e6
-    ),
-    sinobench.Scenario("small-panels", (sinobench.Panels(600, 600, 90),), oversample=2),
-)
-"""The standard 2D scenarios on the native grid, weighted towards gap60, and three variants."""
+FINE_TUNING_RATE = 0.25  # of the recipe's learning rate
 
 
 @dataclass(frozen=True)
@@ -52,10 +42,18 @@ class Recipe:
     saved_as: torch.dtype = torch.float16
 
 
-def choose(recipes: Sequence[Recipe], request: sinobench.Training) -> Recipe:
-    """Return the requested recipe, by default the first, with the request's overrides."""
+def choose(recipes: Sequence[Recipe], request: sinobench.Training, parent: Parent | None) -> Recipe:
+    """Return the requested recipe with the request's overrides.
+
+    By default it is that of the training to resume, or else the parent's, or else the first.
+    """
+    resumed = (request.out / "card.json").is_file() and sinobench.Card.read(request.out).recipe
     by_name = {recipe.name: recipe for recipe in recipes}
-    recipe = by_name[sinobench.one_of("recipe", request.recipe or recipes[0].name, by_name)]
+    names = [resumed, parent and parent.card.recipe, recipes[0].name]
+    name = request.recipe or next(name for name in names if name in by_name)
+    recipe = by_name[sinobench.one_of("recipe", str(name), by_name)]
+    if parent and parent.card.recipe == recipe.name:
+        recipe = replace(recipe, learning_rate=recipe.learning_rate * FINE_TUNING_RATE)
     if request.steps and request.epochs:
         raise sinobench.InputError("give --steps or --epochs, not both")
     if request.steps or request.epochs:

@@ -7,11 +7,16 @@ import torch
 
 import sinobench
 from sinobench_learned import WEIGHTS
-from sinobench_learned.unrolled.mirrors import MIRRORS, mirror_image, mirror_scan
-from sinobench_learned.unrolled.model import Unrolled, initial_image
+from sinobench_learned.fallback import failed_slices
+from sinobench_learned.slabs import is_oblique, slab_depth
+from sinobench_learned.start import consistent
+from sinobench_learned.unrolled.inputs import Inputs, Mirror
+from sinobench_learned.unrolled.model import Unrolled
 from sinobench_learned.unrolled.regrid import coarsened, enlarged
 
-SLICES_AT_ONCE = {"cpu": 16, "cuda": 256}  # on a CPU, larger batches fall out of the cache
+SLICES_AT_ONCE = {"cpu": 26, "cuda": 250}  # on a CPU, larger batches fall out of the cache
+OVERLAP = 3  # slices of context beyond each end of a batch
+MIRRORS = Mirror(), Mirror(x=True, z=True), Mirror(y=True, z=True), Mirror(x=True, y=True)
 
 
 def load(device: torch.device, weights: Path = WEIGHTS / "unrolled") -> Unrolled:
@@ -26,41 +31,35 @@ def reconstruct(
     mirrors: Literal[1, 2, 4] = 4,
     iterations: int = 200,
 ) -> sinobench.Image | sinobench.Sinogram:
-    """Reconstruct a scan with the network.
+    """Reconstruct a scan with the network. Where that fails, masked MLEM takes its place.
 
     Args:
-        output: The image, (slices, rows, columns), or its expected counts, (slices, views, bins).
+        output: The image, (slices, rows, columns), or its expected counts, shaped like the scan's.
         mirrors: How many reflections of the scan are reconstructed and averaged.
         iterations: Of masked MLEM after the network, on noise-free scans only.
     """
     coarse, shrink = coarsened(scan)
-    image = enlarged(_average(coarse, model, mirrors), shrink, scan.projector)
-    if not scan.noisy:
-        floor = 0.02 * image.mean((1, 2), keepdim=True)  # MLEM cannot lift a pixel from zero
-        image = scan.mlem(iterations, start=image + floor, momentum=True)
-    return sinobench.Image(image) if output == "image" else sinobench.Sinogram(scan.expected(image))
+    start = model.start(coarse)
+    image = _in_batches(coarse, start, model, mirrors)
+    failed = failed_slices(coarse, image, start)
+    image = enlarged(image, shrink, scan.projector)
+    if failed.any():
+        image = scan.mlem().where(failed[:, None, None], image)
+    image = consistent(scan, image, iterations)
+    if output == "image":
+        return sinobench.Image(image, fallback=failed)
+    return sinobench.Sinogram(scan.expected(image), fallback=failed)
 
 
-def _average(scan: sinobench.Scan, model: Unrolled, mirrors: int) -> torch.Tensor:
-    start = initial_image(scan)
-    total = torch.zeros_like(start)
-    size = SLICES_AT_ONCE.get(start.device.type, 64)
-    for first in range(0, len(scan), size):
-        part = slice(first, first + size)
-        for flips in MIRRORS[:mirrors]:
-            mirrored = mirror_scan(scan[part], *flips), mirror_image(start[part], *flips)
-            *_, image = model.images(*mirrored)
-            total[part] += mirror_image(image, *flips)
-    return _unless_diverged((total / mirrors).clamp(min=0), start, scan)
-
-
-def _unless_diverged(
-    image: torch.Tensor, start: torch.Tensor, scan: sinobench.Scan
+def _in_batches(
+    scan: sinobench.Scan, start: torch.Tensor, model: Unrolled, mirrors: int
 ) -> torch.Tensor:
-    """Fall back to `start` on slices where the image fits the counts much worse."""
-    misfit, start_misfit = (
-        torch.linalg.matrix_norm(scan.expected(x) * scan.mask - scan.sinogram, keepdim=True)
-        for x in (image, start)
-    )
-    margin = 0.1 * torch.linalg.matrix_norm(scan.sinogram, keepdim=True)
-    return image.where(misfit <= start_misfit + margin, start)
+    size = len(scan) if is_oblique(scan) else SLICES_AT_ONCE.get(start.device.type, 58)
+    overlap = OVERLAP if model.volumetric and slab_depth(scan) > 1 else 0
+    image = torch.empty_like(start)
+    for first in range(0, len(scan), size):
+        part = slice(max(0, first - overlap), first + size + overlap)
+        inputs = Inputs(scan.view(part), start[part], model.volumetric)
+        total = sum([*model.images(inputs, mirror)][-1] for mirror in MIRRORS[:mirrors])
+        image[first : first + size] = (total * inputs.scale / mirrors)[first - part.start :][:size]
+    return image.clamp_(min=0)

@@ -16,12 +16,13 @@ def coarsened(scan: sinobench.Scan) -> tuple[sinobench.Scan, Tensor]:
     """Merge the scan's bins. Also return the matrix that downsamples an image axis."""
     fine, device = scan.projector.geometry, scan.projector.device
     ratio = coarsening(fine)
-    if ratio < MIN_RATIO:
+    if ratio < MIN_RATIO or scan.projector.binning:
         return scan, torch.eye(fine.pixels, device=device)
     pixels, bins = (math.ceil(count / ratio) for count in (fine.pixels, fine.bins))
     grid = sinobench.Geometry(pixels, fine.pixel_mm * ratio, fine.views, bins)
     merge = ratio * sinobench.resampling_matrix(fine.bins, bins, ratio).T.to(device)
     mask = scan.mask.float() @ merge > ratio / 2
+    shrink = sinobench.resampling_matrix(fine.pixels, pixels, ratio).to(device)
     coarse = replace(
         scan,
         projector=sinobench.Projector(grid, device),
@@ -29,8 +30,9 @@ def coarsened(scan: sinobench.Scan) -> tuple[sinobench.Scan, Tensor]:
         mask=mask,
         factors=ratio * (scan.factors * scan.mask) @ merge,  # integrals are in pixels
         background=(scan.background * scan.mask) @ merge,
+        attenuation=None if scan.attenuation is None else shrink @ scan.attenuation @ shrink.T,
     )
-    return coarse, sinobench.resampling_matrix(fine.pixels, pixels, ratio).to(device)
+    return coarse, shrink
 
 
 def enlarged(image: Tensor, shrink: Tensor, fine: sinobench.Projector) -> Tensor:

@@ -4,6 +4,7 @@ import signal
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -11,6 +12,8 @@ import torch
 from safetensors.torch import load_file
 
 import sinobench
+from sinobench.contract.method import resolve
+from sinobench.plugin.registry import Registry
 from sinobench_learned.training import loop
 from sinobench_learned.training.loader import Loader
 from sinobench_learned.training.state import STATE_FILE
@@ -54,14 +57,14 @@ def weights(folder):
 @pytest.mark.parametrize("method", ["unrolled:stages=1,width=16", "sd-control:width=16"])
 @pytest.mark.slow
 def test_training_lowers_the_validation_loss_and_records_its_data(cli, arguments, tmp_path, method):
-    for steps in (1, 30):
+    for steps in (1, 40):
         assert (
             cli(*arguments("a", "--steps", steps, "--learning-rate", 0.008, method=method)).code
             == 0
         )
     card = sinobench.Card.read(tmp_path / "a")
     (_, first), (step, last) = card.details["validation"]
-    assert step == 30
+    assert step == 40
     assert last < first - 0.005
     assert card.data == "blobs"
     assert set(card.studies) == {f"{s}-{i}" for s in ("train", "validation") for i in range(3)}
@@ -160,6 +163,22 @@ def test_two_processes_train_as_one(cli, arguments, tmp_path):
     one, two = (sinobench.Card.read(tmp_path / name).details for name in ("one", "two"))
     assert two["processes"] == 2
     assert two["validation"][0] == pytest.approx(one["validation"][0], abs=2e-3)
+
+
+@pytest.mark.parametrize("method", [SMALL, "sd-control:width=16"])
+@pytest.mark.slow
+def test_one_checkpoint_trains_and_runs_with_timing_and_in_3d(cli, tiny, tmp_path, method):
+    registry = Registry()
+    scenarios = [replace(tiny.NOISY, name="timed", tof_ps=600), replace(tiny.NOISY, length_mm=75)]
+    choice = registry.method(method)
+    training = sinobench.Training(tiny.BLOBS, tmp_path / "a", None, scenarios, steps=12)
+    resolve(choice.method.trainer)(replace(training, options=choice.options, device="cpu"))
+    native = f"{choice.method.name}:weights=a"
+    methods = [native, f"{native},rebinned=true"]
+    scores = sinobench.run(methods, scenarios, tiny.BLOBS, patients=1, baselines=False, out=None)
+    assert [registry.method(each).volumetric for each in methods] == [True, False]
+    assert len(scores) == 4
+    assert scores.psnr.is_unique
 
 
 @pytest.mark.slow

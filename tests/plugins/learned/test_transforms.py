@@ -4,7 +4,8 @@ import torch
 import sinobench
 from sinobench import Geometry, Panels, Scenario, SparseViews, Wedge
 from sinobench_learned.sd_control.latents import ResidualCodec
-from sinobench_learned.unrolled.mirrors import MIRRORS, mirror_image, mirror_scan
+from sinobench_learned.unrolled.inputs import Inputs, Mirror
+from sinobench_learned.unrolled.method import MIRRORS
 from sinobench_learned.unrolled.regrid import coarsened, enlarged
 
 
@@ -32,14 +33,39 @@ def test_on_other_grids_it_keeps_most_of_what_the_hint_misses(tiny, geometry):
     assert (back - full)[gap].norm() < 0.25 * (codec.prior - full)[gap].norm()
 
 
-@pytest.mark.parametrize("flips", MIRRORS)
-@pytest.mark.parametrize("pixels", [32, 33])
-def test_a_mirrored_scan_is_the_scan_of_the_mirrored_patient(tiny, flips, pixels):
-    exact = {"attenuation": True, "counts": torch.inf}
-    scan, truth = simulate(tiny, Wedge(60, 20), Geometry(pixels, 18.75, 36), **exact)
-    mirrored = mirror_scan(scan, *flips)
-    expected = mirrored.expected(mirror_image(truth, *flips)) * mirrored.mask
-    torch.testing.assert_close(mirrored.sinogram, expected, atol=1e-4, rtol=0)
+@pytest.mark.parametrize(
+    "data", [{"tof_ps": 600}, {"length_mm": 75}, {"tof_ps": 600, "length_mm": 75}], ids=str
+)
+@pytest.mark.slow
+def test_the_true_latent_completes_every_tilt_and_time_bin(tiny, data):
+    scan, truth = simulate(tiny, Panels(700, 500), Geometry(64, 9.375, 90), counts=3e4, **data)
+    codec, gap = ResidualCodec(scan, volumetric=True), ~scan.mask
+    image = codec.hint.corrected(codec.decode(codec.encode(codec.project(truth))))
+    ours, hints = (scan.expected(x) - scan.expected(truth) for x in (image, codec.hint.image))
+    assert ours[gap].norm() < 0.7 * hints[gap].norm()
+
+
+@pytest.mark.parametrize("data", [{}, {"tof_ps": 200}, {"tof_ps": 600, "length_mm": 75}], ids=str)
+@pytest.mark.slow
+def test_the_fast_step_leads_towards_the_truth(tiny, data):
+    scan, truth = simulate(tiny, Panels(700, 500), Geometry(64, 9.375, 90), **data)
+    inputs = Inputs(scan, scan.mlem(2), volumetric=True)
+    x = inputs.start[:, 0]
+    for _ in range(6):
+        x = x + 0.8 * inputs.paste(inputs.updates(x))[:, 0]
+    before, after = (each * inputs.scale - truth for each in (inputs.start[:, 0], x))
+    assert after.norm() < 0.9 * before.norm()
+    assert scan.expected(after)[scan.mask].norm() < 0.5 * scan.expected(before)[scan.mask].norm()
+
+
+@pytest.mark.parametrize("mirror", MIRRORS)
+def test_mirrored_maps_are_those_of_the_mirrored_scanner(tiny, mirror):
+    def maps(degrees, mirror):
+        scan, _ = simulate(tiny, Panels(700, 500, degrees), Geometry(33, 18.75, 36))
+        return Inputs(scan, scan.mlem(), volumetric=False).maps(mirror)
+
+    expected = maps(30 if mirror.x == mirror.y else -30, Mirror())
+    torch.testing.assert_close(maps(30, mirror), expected, atol=1e-4, rtol=0)
 
 
 def test_merged_bins_are_a_scan_of_the_same_patient(tiny):

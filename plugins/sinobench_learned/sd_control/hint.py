@@ -1,0 +1,78 @@
+"""The reconstruction that the compact model starts from, and its direct planes."""
+
+import math
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+import sinobench
+from sinobench_learned.network import NATIVE
+from sinobench_learned.slabs import neighbours, slab_depth, spacing_mm
+from sinobench_learned.start import count_level, early_mlem
+
+ITERATIONS = 100  # with momentum, at most
+FWHM_MM = 8.0  # at clinical counts
+
+
+@dataclass(frozen=True, eq=False)
+class Hint:
+    """An image of the scan, and 2D sinograms of (slices, views, bins) that go with it.
+
+    Attributes:
+        project: Gives direct planes: the lines that stay within their slice, without timing.
+        prior: The image's projection.
+        misfit: What the measured lines hold beyond that.
+        missing: True for the lines that are not measured.
+        depth: How many slices each slab of neighbours has.
+    """
+
+    image: Tensor
+    project: sinobench.Projector
+    prior: Tensor
+    misfit: Tensor
+    missing: Tensor
+    depth: int = 1
+
+    @classmethod
+    def of_slices(cls, scan: sinobench.Scan) -> "Hint":
+        """Use the scenario's masked MLEM of each 2D sinogram."""
+        prior = scan.projector(image := scan.mlem())
+        misfit = (scan.corrected(scan.sinogram) - prior) * scan.mask
+        return cls(image, scan.projector, prior, misfit, ~scan.mask)
+
+    @classmethod
+    def of_volume(cls, scan: sinobench.Scan) -> "Hint":
+        """Use accelerated MLEM of all tilts and time bins, smoothed to suit the counts."""
+        project, missing, depth = scan.projector, ~scan.mask, slab_depth(scan)
+        if project.binning:
+            views = max(NATIVE.views, project.geometry.views)
+            nearest = (torch.arange(views) * project.geometry.views / views).round().long()
+            lines = missing.flatten(1, 2).any(1)
+            missing = sinobench.full_turn(lines)[:, nearest]
+            project = sinobench.Projector(replace(project.geometry, views=views), project.device)
+        image = rough = early_mlem(scan, ITERATIONS)
+        if scan.noisy:
+            image = _smoothed(scan, rough, FWHM_MM * max(count_level(scan), 1e-3) ** -0.13, depth)
+        prior, misfit = project(image), project(rough - image) * ~missing
+        return cls(image, project, prior, misfit, missing, depth)
+
+    def corrected(self, planes: Tensor) -> Tensor:
+        """Return the image that has these missing lines in its direct planes."""
+        planes = planes.clamp(min=0).where(self.missing, self.prior)
+        floor = 0.02 * self.image.mean((1, 2), keepdim=True)
+        return sinobench.mlem(planes, self.project, 20, start=self.image + floor, momentum=True)
+
+
+def _smoothed(scan: sinobench.Scan, images: Tensor, fwhm_mm: float, depth: int) -> Tensor:
+    """Apply a Gaussian filter in the plane, and its three middle taps across slices."""
+
+    def gaussian(distance_mm: Tensor) -> Tensor:
+        return torch.exp(-4 * math.log(2) * (distance_mm / fwhm_mm).square().clamp(max=8))
+
+    x_mm = torch.arange(images.shape[-1], device=images.device) * scan.projector.geometry.pixel_mm
+    blur = torch.nn.functional.normalize(gaussian(x_mm[:, None] - x_mm), p=1, dim=0)
+    images = blur @ images @ blur.T
+    before, after = neighbours(images, depth)
+    weight = gaussian(spacing_mm(scan, depth))[:, None, None]
+    return (images + weight * (before + after)) / (1 + 2 * weight)
