@@ -56,16 +56,19 @@ def weights(folder):
 
 @pytest.mark.parametrize("method", ["unrolled:stages=1,width=16", "sd-control:width=16"])
 @pytest.mark.slow
-def test_training_lowers_the_validation_loss_and_records_its_data(cli, arguments, tmp_path, method):
+def test_training_lowers_the_validation_loss(cli, arguments, tmp_path, method):
     for steps in (1, 40):
-        assert (
-            cli(*arguments("a", "--steps", steps, "--learning-rate", 0.008, method=method)).code
-            == 0
-        )
-    card = sinobench.Card.read(tmp_path / "a")
-    (_, first), (step, last) = card.details["validation"]
+        more = "--data", "phantoms", "--steps", steps, "--learning-rate", 0.008
+        assert cli(*arguments("a", *more, method=method)).code == 0
+    (_, first), (step, last) = sinobench.Card.read(tmp_path / "a").details["validation"]
     assert step == 40
-    assert last < first - 0.005
+    assert last < first - 0.01
+
+
+@pytest.mark.slow
+def test_the_card_records_the_studies_that_were_seen(cli, arguments, tmp_path):
+    assert cli(*arguments("a", "--steps", 1)).code == 0
+    card = sinobench.Card.read(tmp_path / "a")
     assert card.data == "blobs"
     assert set(card.studies) == {f"{s}-{i}" for s in ("train", "validation") for i in range(3)}
 
