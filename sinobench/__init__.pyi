@@ -16,6 +16,7 @@ from .contract.scan import Image as Image
 from .contract.scan import Scan as Scan
 from .contract.scan import Sinogram as Sinogram
 from .contract.volume import WATER_PER_MM as WATER_PER_MM
+from .contract.volume import Recording as Recording
 from .contract.volume import Volume as Volume
 from .errors import InputError as InputError
 from .errors import MethodError as MethodError

@@ -55,6 +55,7 @@ jobs:
         run: chromium --version && python -c "import triton"
       - run: pytest -rs
 
+  # tests/gate/test_real_gate.py runs nowhere in CI: it needs the extra `gate` and Geant4's data.
   gate:
     name: files written by GATE
     runs-on: ubuntu-latest

@@ -1,20 +1,17 @@
 """A measurement, simulated or read from a file, and what a method must not see of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
 from torch import Tensor
 
+from sinobench.acquisition.noise import poisson
 from sinobench.acquisition.subject import Subject
 from sinobench.contract.scan import Scan, fully_measured
 from sinobench.errors import InputError
 from sinobench.io.grid import Grid
-from sinobench.tomography.geometry import Geometry
-
-Signs = tuple[int, int, int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +50,13 @@ class Acquisition:
     files: tuple[Path, ...] = ()
     notes: tuple[str, ...] = ()
 
-    def with_truth(self, subject: Subject) -> "Acquisition":
-        """Attach the known patient to measured data. Missing bins get the model's counts."""
+    def with_truth(self, subject: Subject, seeds: Sequence[int] | None = None) -> "Acquisition":
+        """Attach the known patient to measured data. Missing bins get the model's counts.
+
+        With a seed for each slice, those have noise.
+        """
         expected = self.scan.expected(subject.truth)
-        counts = self.scan.completed(expected).sinogram
+        counts = self.scan.completed(poisson(expected, seeds) if seeds else expected).sinogram
         return replace(self, truth=Truth(subject, expected, counts))
 
     @property
@@ -85,15 +85,3 @@ class Acquisition:
     def full_image(self) -> Tensor:
         """The scenario's MLEM of this acquisition with no detector missing."""
         return self.closed().mlem()
-
-
-def axial_grid(
-    geometry: Geometry, slices: int, slice_mm: float, first_mm: float = 0, signs: Signs = (1, 1, 1)
-) -> Grid:
-    """Return the grid of slices that start at z = `first_mm`, centred on the scanner's axis.
-
-    `signs` turn the directions of the columns, rows and slices into left, posterior and superior.
-    """
-    size, corner = geometry.pixel_mm, -(geometry.pixels // 2) * geometry.pixel_mm
-    affine = [[0, 0, size, corner], [0, size, 0, corner], [slice_mm, 0, 0, first_mm], [0, 0, 0, 1]]
-    return Grid((slices, *geometry.image_shape), np.diag([*signs, 1]) @ np.array(affine))

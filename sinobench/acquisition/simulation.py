@@ -2,20 +2,26 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from torch import Tensor
 
-from sinobench.acquisition.acquisition import Acquisition, axial_grid
+from sinobench.acquisition.acquisition import Acquisition
 from sinobench.acquisition.beds import Part, split_study
 from sinobench.acquisition.measurement import Measurement
 from sinobench.acquisition.noise import seed_from
 from sinobench.acquisition.subject import Subject
 from sinobench.errors import InputError
+from sinobench.io.grid import axial_grid
 from sinobench.scanners.masks import measured_bins
 from sinobench.scanners.scenario import Scenario
 from sinobench.scanners.shapes import Detector, Panels
 from sinobench.tomography.matrix import coordinates_mm
+
+if TYPE_CHECKING:
+    from sinobench.acquisition.recorded import CalibratedScans
 
 
 @dataclass(eq=False)
@@ -35,6 +41,15 @@ class Simulation:
         for part in self.scenario.missing:
             if isinstance(part, Detector):
                 _check_clearance(self.subject, part)
+
+    @cached_property
+    def recorded(self) -> "CalibratedScans | None":
+        """GATE's coincidences, if the study has them. They take the place of every draw."""
+        if (recording := self.subject.volume.recording) is None:
+            return None
+        from sinobench.acquisition.recorded import CalibratedScans  # its readers are slow to import
+
+        return CalibratedScans.load(self.subject, recording, self.scenario)
 
     def parts(self, context: bool = False) -> list[Part]:
         """List the scans that the scored slices need: in 3D, their bed positions."""
@@ -56,6 +71,8 @@ class Simulation:
             added: More activity, on all of the subject's slices. The subject stays without it.
         """
         subject, scenario = self.subject, self.scenario
+        if self.recorded:
+            return self.recorded.acquire(rebinned, self.seed)
         phase = seed_from(self.seed, subject.study, "gap") / 2**60 + draw / self.draws
         lines = measured_bins(scenario.missing, scenario.geometry, phase)
         if rebinned in self._last and not self._last[rebinned].move_to(part.slices, lines):

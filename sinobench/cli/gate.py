@@ -35,6 +35,9 @@ def simulate(
         float | None,
         Option(min=0.001, max=1000, help="The activity in the scanner. It adds randoms, slowly."),
     ] = None,
+    binned: Annotated[
+        bool, Option("--binned", help="Also write counts.npz, a small stand-in for the events.")
+    ] = False,
     seed: Annotated[int, Option(min=0, help="Seeds the decays and GATE.")] = 0,
     workers: Annotated[int | None, Option(min=1, help="Use N processes.")] = None,
     scheduler: Annotated[
@@ -53,7 +56,7 @@ def simulate(
 
     from sinobench.gate.simulate import GateJob
 
-    job = GateJob(dataset, studies, split, scanner, out, coincidences, seed, activity_mbq)
+    job = GateJob(dataset, studies, split, scanner, out, coincidences, seed, activity_mbq, binned)
     errors, marks = [], []
     with options.scoring(), progress_bar("Simulating", 1) as bar:
 
@@ -73,7 +76,7 @@ def simulate(
                 say(
                     f"{result.study}: {total:,} coincidences, {totals['scattered'] / total:.1%} "
                     f"scattered and {totals['randoms'] / total:.1%} random, at "
-                    f"{total / totals['cpu_seconds']:,.0f} a CPU second"
+                    f"{total / max(totals['cpu_seconds'], 0.1):,.0f} a CPU second"
                 )
     if len(errors) < len(studies):
         say(

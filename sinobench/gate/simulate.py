@@ -10,12 +10,13 @@ from urllib.parse import quote
 
 import torch
 
+from sinobench.acquisition.recorded import store_binned
 from sinobench.contract.dataset import Dataset
 from sinobench.errors import InputError
 from sinobench.gate.part import Part, Recorded
 from sinobench.gate.study import StudySimulation, start_study
 from sinobench.gate.transport import prepare_gate
-from sinobench.io.gate_folder import ACTIVITY, RECORD, Record
+from sinobench.io.gate_folder import ACTIVITY, COUNTS, EVENTS, RECORD, Record
 from sinobench.runs.cluster import connected
 from sinobench.runs.runner import Progress, check_workers
 from sinobench.runs.scoring import load_subject
@@ -31,6 +32,7 @@ class GateJob:
         split: The one that the studies belong to.
         coincidences: The least that each study records.
         activity_mbq: The activity in the scanner. Without it there are no randoms.
+        binned: Whether to store the counts binned too.
     """
 
     data: Dataset
@@ -41,6 +43,7 @@ class GateJob:
     coincidences: int
     seed: int = 0
     activity_mbq: float | None = None
+    binned: bool = False
 
     def run(
         self,
@@ -51,7 +54,9 @@ class GateJob:
         """Yield each study's record once it is finished, or why it cannot be loaded."""
         check_workers(workers, scheduler)
         stored = {study: self._stored(study) for study in self.studies}
-        yield from (record for record in stored.values() if record and self._is_finished(record))
+        for record in filter(self._is_finished, stored.values()):
+            assert record
+            yield self._with_counts(record)
         due = [study for study, record in stored.items() if not self._is_finished(record)]
         if due and scheduler is None:
             prepare_gate()
@@ -81,7 +86,7 @@ class GateJob:
                         simulation, number, _ = parts[index]
                         simulation.save(number, recorded)
                         report(simulation)
-                yield from (simulation.finish() for simulation in batch)
+                yield from (self._with_counts(simulation.finish()) for simulation in batch)
 
     def folder(self, study: str) -> Path:
         return self.out / quote(study, safe="").replace(".", "%2E")
@@ -111,6 +116,12 @@ class GateJob:
 
     def _is_finished(self, record: Record | None) -> bool:
         return bool(record and record.totals and record.totals["coincidences"] >= self.coincidences)
+
+    def _with_counts(self, record: Record) -> Record:
+        folder = self.folder(record.study)
+        if self.binned and not (folder / COUNTS).exists():
+            store_binned(folder / EVENTS, folder / COUNTS, record.scenario)
+        return record
 
     def _open(self, study: str) -> StudySimulation:
         folder = self.folder(study)

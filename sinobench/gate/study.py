@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import uproot
 
-from sinobench.acquisition.acquisition import axial_grid
 from sinobench.acquisition.noise import seed_from
 from sinobench.acquisition.simulation import Simulation
 from sinobench.acquisition.subject import Subject
@@ -18,7 +17,8 @@ from sinobench.gate.detectors import detectors_of
 from sinobench.gate.part import Part, Recorded
 from sinobench.gate.patient import Patient
 from sinobench.gate.readout import Columns
-from sinobench.io.gate_folder import ACTIVITY, ATTENUATION, EVENTS, FORMAT, LESIONS, Record
+from sinobench.io.gate_folder import ACTIVITY, ATTENUATION, COUNTS, EVENTS, FORMAT, LESIONS, Record
+from sinobench.io.grid import bed_grid
 from sinobench.io.images.nifti import read_nifti, write_nifti
 
 PILOT_DECAYS = 1_000_000  # or 100 for each coincidence wanted, if that is fewer
@@ -43,7 +43,7 @@ class StudySimulation:
         """Read a folder that `start_study` made."""
         record = Record.read(folder)
         with naming(folder):
-            activity = read_nifti(folder / ACTIVITY, "pet")
+            activity = read_nifti(folder / ACTIVITY, "ct")  # it may hold only 0 and 1
             per_mm = read_nifti(folder / ATTENUATION, "ct").values / 10
         detectors = detectors_of(record.scenario)
         patient = Patient.between(detectors, activity.values, per_mm, activity.grid.affine)
@@ -74,6 +74,7 @@ class StudySimulation:
         trees = {"Coincidences": _joined([part.prompts for part in parts])}
         if self.record.activity_mbq:
             trees["Delayed"] = _joined([part.delayed for part in parts])
+        (self.folder / COUNTS).unlink(missing_ok=True)  # of a smaller budget
         with replacing(self.folder / EVENTS) as temporary, uproot.recreate(temporary) as file:
             for name, columns in trees.items():
                 file.mktree(name, {key: v.dtype for key, v in columns.items()}).extend(columns)
@@ -135,8 +136,7 @@ def direction_limit(misses_degrees: np.ndarray) -> float:
 def start_study(folder: Path, record: Record, subject: Subject) -> None:
     """Write the record, and the images of the subject's middle bed position."""
     beds = Simulation(subject, record.scenario).parts()
-    slices, slice_mm = beds[len(beds) // 2].slices, subject.volume.voxel_mm[0]
-    grid = axial_grid(subject.geometry, len(slices), slice_mm, -slice_mm * (len(slices) - 1) / 2)
+    slices, grid = beds[len(beds) // 2].slices, bed_grid(record.scenario.bed)
     activity, per_mm = subject.slices(slices).numpy(), subject.attenuation(slices).numpy()
     patient = Patient.between(detectors_of(record.scenario), activity, per_mm, grid.affine)
     lesions = np.zeros(subject.activity.shape, bool)

@@ -8,9 +8,12 @@ from itertools import permutations
 import numpy as np
 
 from sinobench.errors import InputError
+from sinobench.tomography.geometry import Geometry, Slab
 from sinobench.tomography.overlap import overlaps
 
 MAX_VOXELS = 1_000_000_000
+
+Signs = tuple[int, int, int]
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,23 @@ class GridImage:
 
     values: np.ndarray
     grid: Grid
+
+
+def axial_grid(
+    geometry: Geometry, slices: int, slice_mm: float, first_mm: float = 0, signs: Signs = (1, 1, 1)
+) -> Grid:
+    """Return the grid of slices that start at z = `first_mm`, centred on the scanner's axis.
+
+    `signs` turn the directions of the columns, rows and slices into left, posterior and superior.
+    """
+    size, corner = geometry.pixel_mm, -(geometry.pixels // 2) * geometry.pixel_mm
+    affine = [[0, 0, size, corner], [0, size, 0, corner], [slice_mm, 0, 0, first_mm], [0, 0, 0, 1]]
+    return Grid((slices, *geometry.image_shape), np.diag([*signs, 1]) @ np.array(affine))
+
+
+def bed_grid(bed: Slab) -> Grid:
+    """Return the grid of a bed position about the origin, as in GATE."""
+    return axial_grid(bed, bed.slices, bed.slice_mm, (bed.slice_mm - bed.length_mm) / 2)
 
 
 def allocate(stored: Grid, dtype: type) -> tuple[GridImage, np.ndarray]:

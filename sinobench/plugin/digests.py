@@ -72,6 +72,11 @@ def hash_weights(paths: Mapping[str, Path]) -> str:
 
 def with_cached_fingerprints(data: Dataset, path: Path) -> Dataset:
     """Cache the fingerprints of the data set at a path, unless it is a folder of DICOM."""
+    if data.recorded:
+        every = list(files_under(path))
+        return replace(
+            data, fingerprint=lambda name: cached_hash(name, every, partial(data.fingerprint, name))
+        )
     if not (path.is_file() or any(map(is_nifti, files_under(path)))):
         return data
     studies = find_studies(path)

@@ -16,6 +16,7 @@ from sinobench.plugin.choice import Choice
 from sinobench.plugin.registry import Registry
 from sinobench.plugin.sources import top_module
 from sinobench.runs.records import Run, Sampling, Setup
+from sinobench.scanners.recorded import check_one_recording, in_3d
 from sinobench.scanners.scenario import PROTOCOL_VERSION, Scenario
 from sinobench.tomography.geometry import Geometry
 
@@ -46,6 +47,12 @@ REFERENCES = (
 
 REFERENCE_CHOICES = tuple(Choice(each.name, each, plugin_files=()) for each in REFERENCES)
 
+RECORDED_NOTE = (
+    "Recorded by GATE, with no check on fresh patients. Scatter and randoms are estimated. One "
+    "number a study, the same for all methods, calibrates the truth to the trues. gap_nrmse and "
+    "the references use the model's counts in the missing bins."
+)
+
 UNREADABLE = "unreadable"
 """The fingerprint of a study that cannot be read. No result is stored under it."""
 
@@ -70,6 +77,9 @@ class Plan:
             raise InputError(f"the split must be test or validation, not '{self.split}'")
         if self.patients is not None and self.patients < 1:
             raise InputError(f"patients must be at least 1, not {self.patients}")
+        if self.data.recorded:
+            object.__setattr__(self, "scenarios", list(map(in_3d, self.scenarios)))
+            self._check_recorded()
         for choice in self.choices:
             if self.choice(choice.spec).method != choice.method:
                 raise InputError(f"two different methods are named '{choice.spec}'")
@@ -77,6 +87,14 @@ class Plan:
         for scenario in self.scenarios:
             if hashes.setdefault(scenario.name, scenario.hash) != scenario.hash:
                 raise InputError(f"two different scenarios are named '{scenario.name}'")
+
+    def _check_recorded(self) -> None:
+        """Refuse what would need the patients to be measured again."""
+        if self.sampling.draws > 1 or self.sampling.lesion_response:
+            raise InputError(
+                f"{self.data.name} was recorded once, so it has no other draws or inserted lesions"
+            )
+        check_one_recording(self.scenarios, self.data.scenario)
 
     @cached_property
     def studies(self) -> dict[str, str]:
@@ -86,6 +104,7 @@ class Plan:
                 ": it declares no split, so all are test patients. Put them in folders named "
                 "validation and test, or give a manifest a split column"
             ) * bool(self.data.training_studies)
+            cause += ". Try the other --split" * self.data.recorded
             raise InputError(f"{self.data.name} has no patient in its {self.split} split{cause}")
         chosen = set(list(dict.fromkeys(map(patient_of, studies)))[: self.patients])
         return {s: self.fingerprint(s) for s in studies if patient_of(s) in chosen}
@@ -139,6 +158,7 @@ class Plan:
             "training_data": card.data if card else method.training_data,
             "data_summary": self.data.summary,
             "data_citation": self.data.citation,
+            **({"data_note": RECORDED_NOTE} if self.data.recorded else {}),
         }
         role = "reference" if method in REFERENCES else "baseline" if method.baseline else "method"
         names = choice.spec, label_in(scenario, choice), role, scenario.name, self.data.name

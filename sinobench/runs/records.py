@@ -82,6 +82,7 @@ class Result:
         clipped_bins: How many missing bins were filled with a negative number, in all draws.
         environment: Versions, device and hardware.
         created: When, in UTC.
+        calibration: For GATE's data, the counts' scale against the truth; see `CalibratedScans`.
     """
 
     study: str
@@ -96,6 +97,7 @@ class Result:
     clipped_bins: int
     environment: dict[str, str]
     created: str
+    calibration: float | None = None
 
 
 @dataclass

@@ -4,7 +4,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import redirect_stdout
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 from statistics import fmean
@@ -72,7 +72,12 @@ def score(
                     del pending[choice]
                     yield choice, error
                 elif last or pending[choice].unsupported:
-                    yield choice, pending.pop(choice).result(subject, fingerprint)
+                    recorded = draw.simulation.recorded
+                    result = pending.pop(choice).result(subject, fingerprint)
+                    yield (
+                        choice,
+                        replace(result, calibration=recorded.calibration if recorded else None),
+                    )
 
 
 def _slab_ranges(plan: Plan, subject: Subject, scenario: Scenario) -> list[slice]:

@@ -28,7 +28,10 @@ class Store:
 
     def save(self, setup: Setup, result: Result) -> None:
         path = self._path(setup, result.study, result.fingerprint)
-        _write(path, {"setup": asdict(setup), "result": asdict(result)})
+        fields = asdict(result)
+        if result.calibration is None:
+            del fields["calibration"]
+        _write(path, {"setup": asdict(setup), "result": fields})
 
     def save_study_list(self, run: Run) -> None:
         """Record the studies that a run covers, so that readers can tell if it is complete."""

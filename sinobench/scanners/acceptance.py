@@ -9,6 +9,7 @@ from sinobench.scanners.shapes import Detector, Panels
 from sinobench.tomography.geometry import MAX_SIDE, Geometry
 
 SPLIT = 5
+CRYSTAL_FREE_PATHS = 1.66  # 20 mm of LSO at 511 keV
 
 
 def live_lines(detectors: Sequence[Detector], geometry: Geometry) -> np.ndarray:
@@ -42,6 +43,19 @@ def axial_acceptance(
     reach = np.minimum(2 * np.minimum(z, length_mm - z), max_dz_mm).reshape(slices, 4, 1, 1)
     shares = np.stack([(d / np.hypot(d, chord_mm)).mean(0, dtype=np.float32) for d in reach])
     return np.broadcast_to(shares, (slices, *geometry.sinogram_shape))
+
+
+def stopping_gain(detector: Detector, geometry: Geometry) -> np.ndarray:
+    """(views, bins): how much more often crystals stop a pair than one that meets them head on.
+
+    At an angle a to their axis, each photon is stopped with the chance 1 - exp(-mu d / cos a).
+    """
+    if isinstance(detector, Panels):
+        cosine = detector.separation_mm / _chord_mm(detector, geometry)
+    else:
+        cosine = _chord_mm(detector, geometry).clip(min=1e-3) / detector.diameter_mm
+    ratio = np.expm1(-CRYSTAL_FREE_PATHS / cosine) / np.expm1(-CRYSTAL_FREE_PATHS)
+    return np.broadcast_to(ratio**2, geometry.sinogram_shape).astype(np.float32)
 
 
 def _chord_mm(detector: Detector, geometry: Geometry) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The scenarios in which coincidences can be recorded, and in which they can then be scored."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from sinobench.errors import InputError
@@ -42,6 +43,15 @@ def check_recorded_in(scenario: Scenario, recorded: Scenario | None) -> None:
             f"the data were recorded in {recorded.name}, and {scenario.name} differs from that in "
             f"{', '.join(differing)}. Another scanner needs its own `sinobench gate simulate`"
         )
+
+
+def check_one_recording(scenarios: Sequence[Scenario], recorded: Scenario | None) -> None:
+    """Also refuse scenarios that differ in what only another simulation could change."""
+    for scenario in scenarios:
+        check_recorded_in(scenario, recorded)
+    for name in ANALYTIC:
+        if len({getattr(scenario, name) for scenario in scenarios}) > 1:
+            raise InputError(f"the scenarios differ in {name}, which cannot change GATE's data")
 
 
 def _detectors(scenario: Scenario) -> set[Detector]:

@@ -13,14 +13,13 @@ from pathlib import Path
 
 import numpy as np
 
-from sinobench.acquisition.acquisition import axial_grid
 from sinobench.acquisition.measured.background.delayed import with_delayed
 from sinobench.acquisition.measured.binning import add_events, line_coordinates
 from sinobench.acquisition.measured.crystals import Crystals, detector_from, fit_to_hits
 from sinobench.acquisition.measured.stacks import RawData, Stacks, constant, volumetric_shape
 from sinobench.acquisition.measured.timing import NO_TIMES, check_timing, resolution_ps
 from sinobench.errors import InputError
-from sinobench.io.grid import Grid
+from sinobench.io.grid import Grid, axial_grid
 from sinobench.io.raw.arrays import check_size
 from sinobench.io.raw.events import Delayed, EventFile, Events
 from sinobench.scanners.acceptance import axial_acceptance, live_lines

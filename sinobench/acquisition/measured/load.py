@@ -10,6 +10,7 @@ import torch
 
 from sinobench.acquisition.acquisition import Acquisition
 from sinobench.acquisition.measured.background.summary import Fractions, completed_model
+from sinobench.acquisition.measured.binned import from_binned, is_binned
 from sinobench.acquisition.measured.coincidences import from_events
 from sinobench.acquisition.measured.corrections import corrected
 from sinobench.acquisition.measured.noise_level import count_unit
@@ -154,6 +155,8 @@ def _read(
         times = bool(volumetric and scenario and scenario.tof_ps)
         opened = open_gate(path, rebinning.tree, times, delayed)
         settings = replace(rebinning, tree=None).only(*for_events)
+    elif suffix == ".npz" and is_binned(path):
+        return from_binned(path, scenario, volumetric, **rebinning.only())
     elif suffix in (".npy", ".npz"):
         return from_numpy(path, scenario, **rebinning.only("slice_mm"))
     else:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from sinobench.acquisition.acquisition import axial_grid
 from sinobench.acquisition.measured.binning import Resampler
 from sinobench.acquisition.measured.dead_bins import CONVERTERS, Converter
 from sinobench.acquisition.measured.noise_level import common_step
@@ -21,6 +20,7 @@ from sinobench.acquisition.measured.stacks import (
 )
 from sinobench.acquisition.measured.timing import NO_TIMES, resolution_ps
 from sinobench.errors import InputError, naming
+from sinobench.io.grid import axial_grid
 from sinobench.io.raw.arrays import check_size
 from sinobench.io.raw.interfile import Projections, Segment, read_projections
 from sinobench.scanners.masks import measured_bins

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from sinobench.acquisition.acquisition import axial_grid
 from sinobench.acquisition.measured.axes import rebinned
 from sinobench.acquisition.measured.dead_bins import live_sensitivity
 from sinobench.acquisition.measured.noise_level import common_step
@@ -15,7 +14,7 @@ from sinobench.acquisition.measured.stacks import RawData, Stacks, checked, fitt
 from sinobench.acquisition.measured.timing import NO_TIMES, resolution_ps
 from sinobench.contract.scan import Scan
 from sinobench.errors import InputError
-from sinobench.io.grid import Grid
+from sinobench.io.grid import Grid, axial_grid
 from sinobench.io.raw.arrays import BINNING, read_archive, read_stack, write_archive
 from sinobench.scanners.cells import closed_acceptance, live_share
 from sinobench.scanners.masks import measured_bins

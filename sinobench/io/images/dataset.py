@@ -13,6 +13,7 @@ from sinobench.contract.volume import Volume
 from sinobench.errors import InputError, one_of
 from sinobench.files import hash_files, hash_values
 from sinobench.io.images.find import find_studies
+from sinobench.io.images.gate_studies import open_gate_studies
 from sinobench.io.images.study import Study, absolute
 from sinobench.tomography.geometry import Geometry
 
@@ -25,7 +26,10 @@ def open_dataset(path: str | Path) -> Dataset:
     Args:
         path: An image file, a folder of image files or DICOM, or a CSV manifest. If it declares
             no split, every study is in "test", until `for_training` divides them.
+            Or a folder of GATE's output with its images, or of such folders.
     """
+    if recorded := open_gate_studies(path):
+        return recorded
     found = find_studies(path)
 
     def study_of(study: str) -> Study:

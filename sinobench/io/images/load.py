@@ -46,7 +46,7 @@ def load_study(study: Study) -> Volume:
     # An image file is followed by the files that it depends on; each DICOM file is a mask.
     for path in study.mask[:1] if any(map(is_image_file, study.mask)) else study.mask:
         with optional(path):
-            mask = _lesions(path, pet)
+            mask = read_lesions(path, pet)
             lesions = mask if lesions is None else lesions | mask
     if study.ct:
         with optional(_path(study.ct)):
@@ -62,14 +62,14 @@ def _read_pet(study: Study) -> tuple[GridImage, str | None]:
     """Return the activity and its units."""
     if is_image_file(study.image[0]):
         image = read_image_file(study.image[0], "pet")
-        _clean_activity(image.values)
+        clean_activity(image.values)
         return image, study.units
 
     from sinobench.io.images.dicom import read_pet
     from sinobench.io.images.suv import Missing, suv_factors
 
     stack = read_pet(study.image)
-    _clean_activity(stack.image.values)
+    clean_activity(stack.image.values)
     try:
         factors = suv_factors(stack.frames, stack.planes, math.prod(stack.image.grid.voxel_mm))
     except Missing as cause:
@@ -79,7 +79,7 @@ def _read_pet(study: Study) -> tuple[GridImage, str | None]:
     return stack.image, "SUV"
 
 
-def _clean_activity(values: np.ndarray) -> None:
+def clean_activity(values: np.ndarray) -> None:
     """In place, zero the negative voxels and the NaN padding that resampling tools leave."""
     if np.isnan(values.min()):
         from scipy import ndimage
@@ -97,7 +97,8 @@ def _clean_activity(values: np.ndarray) -> None:
         values.clip(min=0, out=values)
 
 
-def _lesions(path: Path, pet: GridImage) -> np.ndarray:
+def read_lesions(path: Path, pet: GridImage) -> np.ndarray:
+    """Read a mask onto the PET's grid. Refuse one that outlines the body."""
     if is_image_file(path):
         mask = read_image_file(path, "mask")
     else:

@@ -53,7 +53,7 @@ def read_archive(path: Path) -> dict[str, np.ndarray]:
             raise InputError("it holds no array named 'sinogram'")
         for member in file.zip.namelist():
             with file.zip.open(member) as stream:
-                _check_declared_size(stream)
+                check_declared_size(stream)
         arrays = dict(file)
     for name, values in arrays.items():
         if name in STACKS:
@@ -65,7 +65,7 @@ def read_archive(path: Path) -> dict[str, np.ndarray]:
     return arrays
 
 
-def _check_declared_size(stream: IO[bytes]) -> None:
+def check_declared_size(stream: IO[bytes]) -> None:
     """Refuse a large array from its header, before it is unpacked."""
     form = np.lib.format
     old = form.read_magic(stream) == (1, 0)

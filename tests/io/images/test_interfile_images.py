@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from sinobench import Geometry, InputError, load_volume, open_dataset
-from sinobench.acquisition.acquisition import axial_grid
-from sinobench.io.grid import regrid
+from sinobench.io.grid import axial_grid, regrid
 from sinobench.io.images.image_files import read_image_file
 
 # STIR's order: z, y, x. Head first and supine, z runs towards the feet.

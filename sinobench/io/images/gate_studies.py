@@ -1,0 +1,173 @@
+"""Folders of GATE's output, each with its source and attenuation images, as a data set."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sinobench.contract.dataset import SPLITS, Dataset, patient_of
+from sinobench.contract.volume import Recording, Volume
+from sinobench.errors import InputError, naming, one_of
+from sinobench.files import hash_files, hash_values
+from sinobench.io.gate_folder import COUNTS, EVENTS, RECORD, Record
+from sinobench.io.images.image_files import files_of, is_image_file, read_image_file
+from sinobench.io.images.names import read_name
+from sinobench.io.images.study import absolute, is_hidden, warn_left_out
+from sinobench.io.images.words import words_of
+from sinobench.tomography.geometry import Geometry, Slab
+
+ROLE_WORDS = {"pet": {"activity", "source", "emission"}, "ct": {"mu", "phantom"}}
+NOUNS = {"pet": "source", "ct": "attenuation", "mask": "lesions"}
+METAIMAGE = (".mhd", ".mha")
+
+
+@dataclass(frozen=True)
+class GateStudy:
+    """One study's files. Only `sinobench gate simulate` leaves a record."""
+
+    counts: Path
+    images: dict[str, Path]
+    record: Record | None
+
+    def fingerprint(self) -> str:
+        images = [file for role, path in self.images.items() for file in files_of(path, role)]
+        return hash_values(list(self.images), hash_files([self.counts, *images]))
+
+    def load(self, geometry: Geometry) -> Volume:
+        """Read the truth. In a 3D scenario, its coordinates place it in the scanner."""
+        from sinobench.io.grid import GridImage, bed_grid, regrid
+        from sinobench.io.images.attenuation import to_attenuation_per_mm
+        from sinobench.io.images.load import clean_activity, read_lesions
+        from sinobench.tomography.matrix import field_of_view
+
+        with naming(self.images["pet"]):
+            source = read_image_file(self.images["pet"], "ct")  # a phantom may hold only 0 and 1
+            clean_activity(source.values)
+            if isinstance(geometry, Slab):
+                grid = bed_grid(geometry)
+                source = GridImage(regrid(source, grid) * field_of_view(geometry.pixels), grid)
+            if not source.values.any():
+                raise InputError("it has no activity within the scanner; check its origin")
+        with naming(self.images["ct"]):
+            tissue = read_image_file(self.images["ct"], "ct")
+            to_attenuation_per_mm(tissue.values, out=tissue.values)
+            per_mm = regrid(tissue, source.grid)
+        with naming(mask := self.images.get("mask")):
+            lesions = read_lesions(mask, source) if mask else None
+        units = "SUV" if read_name(self.images["pet"]).in_suv else None
+        record = self.record
+        recording = Recording(self.counts, self.images["ct"], record.scenario if record else None)
+        units = record.units if record else units
+        return Volume(source.values, source.grid.voxel_mm, lesions, per_mm, units, recording)
+
+
+def open_gate_studies(path: str | Path) -> Dataset | None:
+    """Return the studies in a folder, or in those just below it. With none, return None."""
+    root = absolute(path)
+    folders = [root] if _is_study(root) else list(filter(_is_study, _entries(root)))
+    if not folders:
+        return None
+    found: dict[str, GateStudy] = {}
+    unfinished = []
+    for folder in folders:
+        record = Record.read(folder) if (folder / RECORD).exists() else None
+        name = record.study if record else folder.name
+        if record and not record.totals:
+            unfinished.append(folder)
+        elif name in found:
+            raise InputError(f"{found[name].counts.parent} and {folder} are both study {name}")
+        else:
+            with naming(folder):
+                found[name] = GateStudy(_counts_in(folder), _images_in(folder), record)
+    if not found:
+        raise InputError(f"{path}: its simulation is unfinished; the same command resumes it")
+    warn_left_out(unfinished, "its simulation is unfinished")
+    scenarios = {s.record.scenario.hash: s.record.scenario for s in found.values() if s.record}
+    if len(scenarios) > 1:
+        raise InputError(f"{path} holds studies of several scenarios; give each its own folder")
+
+    def studies(split: str) -> list[str]:
+        one_of("split", split, SPLITS)
+        return [
+            name for name, s in found.items() if split == (s.record.split if s.record else "test")
+        ]
+
+    patients = len(set(map(patient_of, found)))
+    return Dataset(
+        name=root.name,
+        studies=studies,
+        load=lambda study, geometry: found[one_of("study", study, found)].load(geometry),
+        fingerprint=lambda study: found[one_of("study", study, found)].fingerprint(),
+        summary=f"GATE's coincidences of {patients} {'patient' if patients == 1 else 'patients'}",
+        recorded=True,
+        scenario=next(iter(scenarios.values()), None),
+    )
+
+
+def _entries(folder: Path) -> list[Path]:
+    try:
+        return sorted(path for path in folder.iterdir() if not is_hidden(path.name))
+    except OSError:  # it is a file, or the reader of images will say why it cannot be listed
+        return []
+
+
+def _is_study(folder: Path) -> bool:
+    if not _has_images(folder):
+        return False
+    return (folder / RECORD).exists() or bool(_root_files(folder))
+
+
+def _has_images(folder: Path) -> bool:
+    return any(is_image_file(path) or path.suffix.lower() in METAIMAGE for path in _entries(folder))
+
+
+def _root_files(folder: Path) -> list[Path]:
+    """List those in the folder, and in any folder just below that is no study of its own."""
+    places = [folder, *(each for each in _entries(folder) if not _has_images(each))]
+    return [path for place in places for path in _entries(place) if path.suffix.lower() == ".root"]
+
+
+def _counts_in(folder: Path) -> Path:
+    named = [path for path in (folder / EVENTS, folder / COUNTS) if path.exists()]
+    files = named[:1] or _root_files(folder)
+    if len(files) != 1:
+        raise InputError(
+            f"it holds {len(files)} ROOT files. Name that of the coincidences {EVENTS}; "
+            "if there are several, join them with ROOT's hadd"
+        )
+    return files[0]
+
+
+def _images_in(folder: Path) -> dict[str, Path]:
+    """Choose an image for each role by the words of its name."""
+    paths = list(filter(is_image_file, _entries(folder)))
+    images: dict[str, Path] = {}
+    for role, noun in NOUNS.items():
+        chosen = _candidates(paths, role)
+        if len(chosen) > 1:
+            names = " and ".join(path.name for path in chosen)
+            raise InputError(f"{names} could each be its {noun} image; keep one")
+        if not chosen and role != "mask":
+            raise InputError(
+                f"scoring GATE's output needs its {noun} image, as NIfTI or Interfile and not "
+                f"MetaImage, under a name such as {noun}.nii.gz"
+            )
+        if chosen:
+            images[role] = chosen[0]
+    return images
+
+
+def _candidates(paths: Sequence[Path], role: str) -> list[Path]:
+    """Prefer the images whose names state the role to those that merely state no other."""
+    stated, unstated = [], []
+    for path in paths:
+        name, words = read_name(Path(path.name)), set(words_of(path.name))
+        own = next((each for each, known in ROLE_WORDS.items() if words & known), None)
+        if name.role != "pet":
+            stated += [path] * (name.role == role)
+        elif own or name.words:
+            stated += [path] * ((own or "pet") == role)
+        else:
+            unstated += [path] * (role == "pet")
+    return stated or unstated
