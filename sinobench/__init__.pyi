@@ -6,6 +6,7 @@ from .api.scans import training_batches as training_batches
 from .api.scoring import compare as compare
 from .api.scoring import run as run
 from .api.scoring import sweep as sweep
+from .api.show import show as show
 from .contract.card import Card as Card
 from .contract.dataset import Dataset as Dataset
 from .contract.method import Method as Method

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -38,6 +39,13 @@ def resample(slices: np.ndarray, pixel_mm: tuple[float, ...], geometry: Geometry
         image = image if columns is None else image @ columns.T
         torch.mul(image, inside, out=out[index])
     return out
+
+
+def affine_on_grid(volume: Volume, geometry: Geometry) -> np.ndarray:
+    """Return the affine of the volume's slices once `resample` has put them on the grid."""
+    ratios = np.array([_ratio(size_mm, geometry) for size_mm in volume.voxel_mm[1:]])
+    starts = np.array(volume.activity.shape[1:]) // 2 - geometry.pixels // 2 * ratios
+    return _rescaled(volume, [1, *ratios], [0, *starts])
 
 
 def on_grid(volume: Volume, geometry: Geometry) -> bool:
@@ -79,7 +87,8 @@ def fitted(study: str, volume: Volume, geometry: Geometry) -> Volume:
         return volume
     margins = [(0, 0), *np.transpose([shape - 2 * centre - 1, 2 * centre - shape]).clip(min=0)]
     padded: dict[str, Any] = {name: np.pad(v, margins) for name, v in _stacks(volume).items()}
-    return replace(volume, **padded)
+    affine = _rescaled(volume, [1, 1, 1], [-before for before, _ in margins])
+    return replace(volume, affine=affine, **padded)
 
 
 def _ends(profile: np.ndarray) -> np.ndarray:
@@ -111,7 +120,8 @@ def resliced(volume: Volume, bed: Slab) -> Volume:
     }
     if "lesions" in stacks:
         stacks["lesions"] = mostly_inside(stacks["lesions"])
-    return replace(volume, voxel_mm=(bed.slice_mm, *volume.voxel_mm[1:]), **stacks)
+    affine = _rescaled(volume, [ratio, 1, 1], [low[0] + (window - 1) / 2 - air * ratio, 0, 0])
+    return replace(volume, voxel_mm=(bed.slice_mm, *volume.voxel_mm[1:]), affine=affine, **stacks)
 
 
 def mostly_inside(share: np.ndarray) -> np.ndarray:
@@ -124,6 +134,13 @@ def mostly_inside(share: np.ndarray) -> np.ndarray:
     return inside
 
 
+def _rescaled(volume: Volume, steps: Sequence[float], starts: Sequence[float]) -> np.ndarray:
+    """Return the affine of a grid whose index i lies at the volume's `starts + steps * i`."""
+    mapping = np.diag([*steps, 1.0])
+    mapping[:3, 3] = starts
+    return volume.affine @ mapping
+
+
 def _stacks(volume: Volume) -> dict[str, Any]:
     names = "activity", "lesions", "attenuation"
     return {name: values for name in names if (values := getattr(volume, name)) is not None}
@@ -131,6 +148,12 @@ def _stacks(volume: Volume) -> dict[str, Any]:
 
 def _weights(count: int, size_mm: float, geometry: Geometry) -> torch.Tensor | None:
     """Return one axis's resampling matrix, or None if it is on the grid already."""
-    if not math.isclose(size_mm, geometry.pixel_mm, rel_tol=SAME_SIZE):
-        return resampling_matrix(count, geometry.pixels, geometry.pixel_mm / size_mm)
-    return None if count == geometry.pixels else resampling_matrix(count, geometry.pixels, 1)
+    ratio = _ratio(size_mm, geometry)
+    same = ratio == 1 and count == geometry.pixels
+    return None if same else resampling_matrix(count, geometry.pixels, ratio)
+
+
+def _ratio(size_mm: float, geometry: Geometry) -> float:
+    """Return the grid's pixel size over another."""
+    same = math.isclose(size_mm, geometry.pixel_mm, rel_tol=SAME_SIZE)
+    return 1 if same else geometry.pixel_mm / size_mm

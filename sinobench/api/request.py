@@ -13,6 +13,7 @@ from sinobench.contract.dataset import SPLITS, Dataset
 from sinobench.errors import InputError, one_of
 from sinobench.plugin.registry import Files, Methods, Registry, Scenarios
 from sinobench.report.terminal import progress_bar
+from sinobench.runs.image_folder import ImageFolder
 from sinobench.runs.plan import Plan, with_baselines_and_references
 from sinobench.runs.records import Run, Sampling, whole_number
 from sinobench.runs.runner import execute
@@ -20,6 +21,7 @@ from sinobench.runs.store import Store
 from sinobench.runs.task import Failure
 
 INSERTING_METRICS = ("lesion_response", "detectability")
+OVER_DRAWS = ("bias", "spread")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -72,6 +74,8 @@ class Request:
         choices = registry.methods_named(self.method)
         names = {one_of("metric", name, registry.metrics) for name in metrics}
         insert_lesions = not names.isdisjoint(INSERTING_METRICS)
+        if (spread := names.intersection(OVER_DRAWS)) and self.draws == 1:
+            raise InputError(f"{min(spread)} is measured over draws, so it needs --draws 2 or more")
         data = registry.dataset(self.data)
         asked = (data.scenario or "gap60") if self.scenario is None else self.scenario
         return Plan(
@@ -85,12 +89,17 @@ class Request:
         )
 
     def execute(
-        self, plan: Plan, only: Collection[tuple[str, str]] | None = None
+        self,
+        plan: Plan,
+        only: Collection[tuple[str, str]] | None = None,
+        images: ImageFolder | None = None,
     ) -> tuple[list[Run], list[Failure]]:
         """Score the plan behind a progress bar, as `runner.execute` does."""
         store, device = None if self.out is None else Store(self.out), str(self.device)
         with progress_bar("Scoring", 1) as bar:
-            return execute(plan, store, device, bar.update, self.workers, self.scheduler, only)
+            return execute(
+                plan, store, device, bar.update, self.workers, self.scheduler, only, images=images
+            )
 
     def compare(self, metric: str) -> tuple[list[Comparison], list[Failure]]:
         """Score two methods. Return each scenario's comparison in `metric`, and all errors."""

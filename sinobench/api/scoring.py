@@ -28,6 +28,7 @@ def run(
     baselines: bool = False,
     export: Paths = None,
     metric: str | Sequence[str] = (),
+    save: str | Path | None = None,
     **keywords: Any,
 ) -> pd.DataFrame:
     """Return a row for each method and scenario.
@@ -45,6 +46,7 @@ def run(
             and, under noise, full-angle map-rdp.
         export: One or more .csv, .tex or .md files for the ranked table, with its baselines.
         metric: The metrics in a .tex or .md table, or "all".
+        save: A folder for each reconstruction as NIfTI, and a table of the lesions' errors.
         split: "test" or "validation".
         patients: Only the first N.
         slices: Only N evenly spaced slices a study.
@@ -58,7 +60,7 @@ def run(
         scheduler: Or send it to the Dask cluster at this address.
     """
     request = Request(method, scenario, data, baselines, **keywords)
-    runs, _, errors = run_request(request, metric, export)
+    runs, _, errors = run_request(request, metric, export, save)
     raise_first(errors)
     return pd.DataFrame(map(flatten, summarise(runs)))
 

@@ -21,6 +21,9 @@ Exports = Annotated[
     list[Path] | None,
     Option(metavar="FILE", help="Write the table as .csv, .tex or .md. Repeatable."),
 ]
+Save = Annotated[
+    Path | None, Option(metavar="DIR", help="Write the images as NIfTI, and a row for each lesion.")
+]
 
 
 @with_keywords(options.REQUEST)
@@ -29,13 +32,14 @@ def run(
     scenario: options.Scenarios = None,
     metric: Metrics = None,
     export: Exports = None,
+    save: Save = None,
     as_json: options.Json = False,
     **keywords: Any,
 ) -> None:
     """Score methods, in gap60 unless told otherwise. Stored results are reused."""
     request = Request(method, scenario or None, baselines=not as_json, **keywords)
     with options.scoring():
-        runs, written, errors = run_request(request, metric or (), export)
+        runs, written, errors = run_request(request, metric or (), export, save)
     if as_json:
         print(json.dumps(summarise(runs), indent=2))
     else:

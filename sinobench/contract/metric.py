@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 from sinobench.contract.method import Function
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
     from sinobench.acquisition.acquisition import Acquisition
     from sinobench.acquisition.subject import Subject
+    from sinobench.metrics.draws import Moments
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Outcome:
         sinogram: The completed counts, (slices, views, bins); an `Image`'s are projected. Here and
             in the acquisition, any tilts, time bins and bed positions are added up.
         acquisition: The `scan`, its `expected` counts and its `full_image`.
+        moments: In the last of several draws, the errors' mean and variance over all of them.
         rerun: With `--lesion-response`, `rerun(added, noise)` measures the study again and returns
             the method's image. `added` is None, or more activity shaped like `subject.activity`.
             `noise` is 0 for this draw's own noise, and any other number for an independent one.
@@ -63,6 +65,7 @@ class Outcome:
     image: Tensor
     sinogram: Tensor
     acquisition: Acquisition
+    moments: Moments | None = field(default=None, kw_only=True)
     rerun: Callable[[Tensor | None, int], Tensor] | None = None
     seed: int = 0
     fallback: Tensor | None = None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import isfinite
 from typing import TYPE_CHECKING, Any
 
@@ -53,6 +53,8 @@ class Volume:
         units: "SUV" when the source says so, otherwise None.
         recording: The coincidences of a study that GATE simulated. The voxels must then be those
             of the scenario's one bed position.
+        affine: (4, 4), from an index of `activity` to mm along left, posterior and superior. If
+            it is absent or has other voxel sizes, the first slice is centred on the origin.
     """
 
     activity: np.ndarray
@@ -61,6 +63,7 @@ class Volume:
     attenuation: np.ndarray | None = None
     units: str | None = None
     recording: Recording | None = None
+    affine: np.ndarray = field(default=None, kw_only=True)  # type: ignore[arg-type]
 
     def __post_init__(self) -> None:
         activity = _array("activity", self.activity).astype("float32", copy=False)
@@ -73,6 +76,7 @@ class Volume:
         object.__setattr__(self, "activity", activity)
         object.__setattr__(self, "voxel_mm", tuple(map(float, sizes)))
         check_physical_size(shape, self.voxel_mm)
+        object.__setattr__(self, "affine", _affine(self.affine, shape, sizes))
         for name, convert in [("lesions", _lesions), ("attenuation", _attenuation)]:
             if (given := getattr(self, name)) is not None:
                 values = _array(name, given)
@@ -116,6 +120,19 @@ def _array(name: str, given: Any) -> np.ndarray:
     if values.dtype.kind == "f" and not (isfinite(values.min()) and isfinite(values.max())):
         raise InputError(f"{name} is not finite: it holds NaN or infinity")
     return values
+
+
+def _affine(given: Any, shape: Sequence[int], voxel_mm: np.ndarray) -> np.ndarray:
+    import numpy as np
+
+    if given is not None:
+        if (affine := _array("affine", given)).shape != (4, 4):
+            raise InputError(f"affine must be (4, 4), not {affine.shape}")
+        if np.allclose(np.linalg.norm(affine[:3, :3], axis=0), voxel_mm, rtol=1e-3):
+            return affine.astype(float)
+    affine = np.diag([*voxel_mm, 1.0])
+    affine[1:3, 3] = -(np.array(shape[1:]) // 2) * voxel_mm[1:]
+    return affine[[2, 1, 0, 3]]
 
 
 def _lesions(values: np.ndarray) -> np.ndarray:

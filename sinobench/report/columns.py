@@ -97,6 +97,9 @@ def table_notes(table: Table) -> Iterator[str]:
     favoured = [r for r in table.ranking if data.search(r.run.setup.about.get("training_data", ""))]
     if names := ", ".join(row.name for row in favoured):
         yield f"Favoured here by training or tuning on {table.dataset}: {names}."
+    for row in table.ranking:
+        if (share := row.metrics.get("fallbacks")) and share.mean:
+            yield f"{row.name} fell back on a simpler method in {100 * share.mean:.3g} % of slices."
     if any(row.rebinned for row in table.ranking):
         yield REBINNED
     for row in table.rows:

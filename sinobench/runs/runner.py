@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Collection, Generator, Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product, takewhile
 
 from sinobench.errors import InputError, MethodError
 from sinobench.plugin.choice import Choice
+from sinobench.runs.image_folder import ImageFolder, RunFiles
 from sinobench.runs.plan import Plan
 from sinobench.runs.records import Result, Run
 from sinobench.runs.store import Store
@@ -29,12 +30,14 @@ def execute(
     scheduler: str | None = None,
     only: Collection[tuple[str, str]] | None = None,
     stop: Callable[[], bool] = lambda: False,
+    images: ImageFolder | None = None,
 ) -> tuple[list[Run], list[Failure]]:
     """Score a plan here, on `workers` or at `scheduler`. Return all its runs, and the errors.
 
     A failing method is dropped from its scenario, and an unreadable study is skipped.
     Only this process writes to the store. `only` has the pairs of a scenario's name and a method's
-    spec to score; by default, all. Once `stop()` is true, no further task begins.
+    spec to score; by default, all. Once `stop()` is true, no further task begins. With `images`, a
+    stored result counts only if its images are in that folder, and workers write them there.
     """
     check_workers(workers, scheduler)
     if scheduler is None and device not in ("auto", "cpu"):
@@ -42,7 +45,7 @@ def execute(
 
         resolve_device(device)
 
-    queue = TaskQueue(plan, store, progress, only)
+    queue = TaskQueue(plan, store, progress, only, images)
     if not stop() and (tasks := len(list(queue.tasks()))):
         due = takewhile(lambda _: not stop(), queue.tasks())
         if workers is None and scheduler is None:
@@ -72,6 +75,7 @@ class _RunState:
     run: Run
     store: Store | None
     error: Failure | None = None
+    files: dict[str, RunFiles] = field(default_factory=dict)  # for its images, by study
 
 
 class TaskQueue:
@@ -83,6 +87,7 @@ class TaskQueue:
         store: Store | None,
         progress: Progress,
         only: Collection[tuple[str, str]] | None = None,
+        images: ImageFolder | None = None,
     ) -> None:
         self.plan, self._progress = plan, progress
         self.states = {
@@ -92,6 +97,8 @@ class TaskQueue:
             if (only is None or (name, spec) in only)
             and plan.applies(plan.choice(spec), plan.scenario(name))
         }
+        if images:
+            self._reserve(images)
         for state in self.states.values():
             if state.store:
                 state.store.save_study_list(state.run)
@@ -107,15 +114,19 @@ class TaskQueue:
         scenarios = {scenario.name: scenario.grid for scenario in self.plan.scenarios}
         for grid, study in product(dict.fromkeys(scenarios.values()), self.plan.studies):
             for name in (name for name, geometry in scenarios.items() if geometry == grid):
-                active = (s.run for (n, _), s in self.states.items() if n == name and not s.error)
-                if runs := [run for run in active if study not in run.results]:
-                    identities = {run.setup.method: run.setup.identity for run in runs}
-                    yield Task(study, runs[0].studies[study], name, identities)
+                active = (s for (n, _), s in self.states.items() if n == name and not s.error)
+                if due := {s.run.setup.method: s for s in active if study not in s.run.results}:
+                    identities = {spec: s.run.setup.identity for spec, s in due.items()}
+                    files = {spec: s.files[study] for spec, s in due.items() if s.files}
+                    fingerprint = next(iter(due.values())).run.studies[study]
+                    yield Task(study, fingerprint, name, identities, files)
 
     def record(self, task: Task, spec: str, result: Result | Failure) -> None:
         state = self.states[task.scenario, spec]
         self._recorded += 1
         self._show_progress(task, spec)
+        if isinstance(result, Result) and _lacks_images(result, state.files):
+            result = InputError(f"the images of {task} were not saved where the client sees them")
         if isinstance(result, Result):
             if state.store:
                 state.store.save(state.run.setup, result)
@@ -138,9 +149,20 @@ class TaskQueue:
             errors.append(StudyError(f"in all, {len(self._skipped)} studies could not be scored"))
         return list({str(error): error for error in errors}.values())
 
+    def _reserve(self, images: ImageFolder) -> None:
+        """Give each run its files, and set aside the stored results whose images are missing."""
+        states = self.states.values()
+        for state, files in zip(states, images.reserve([s.run for s in states]), strict=True):
+            state.files, results = files, state.run.results
+            state.run.results = {s: r for s, r in results.items() if not _lacks_images(r, files)}
+
     def _show_progress(self, task: Task, spec: str) -> None:
         done = max(self._recorded, self._draws_begun / self.plan.sampling.draws)
         self._progress(done / self._total, f"{spec}, {task}")
+
+
+def _lacks_images(result: Result, files: dict[str, RunFiles]) -> bool:
+    return bool(files) and not result.unsupported and not files[result.study].written
 
 
 def _open_run(plan: Plan, choice: Choice, scenario: Scenario, store: Store | None) -> _RunState:

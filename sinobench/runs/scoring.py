@@ -2,7 +2,7 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -18,12 +18,15 @@ from sinobench.contract.method import resolve
 from sinobench.contract.metric import Metric, Outcome
 from sinobench.contract.volume import Volume
 from sinobench.errors import InputError, MethodError, Unsupported, describe
+from sinobench.metrics.draws import Moments
 from sinobench.plugin.apply import Reconstruction, batch_size_on, check_one_track
 from sinobench.plugin.choice import Choice
 from sinobench.runs.draw import Draw
 from sinobench.runs.environment import environment
+from sinobench.runs.image_folder import RunFiles
 from sinobench.runs.plan import UNREADABLE, Plan
 from sinobench.runs.records import Result
+from sinobench.runs.saving import StudyWriter
 from sinobench.runs.task import Failure, StudyError, Task, TaskResult
 from sinobench.scanners.scenario import Scenario
 
@@ -55,10 +58,15 @@ def score(
     choices: Sequence[Choice],
     on_draw: Callable[[Choice], None] = lambda choice: None,
     fingerprint: str | None = None,
+    files: Mapping[str, RunFiles] | None = None,
 ) -> Iterator[tuple[Choice, Result | Failure]]:
-    """Yield each method's result or error as soon as it is known. All share each acquisition."""
+    """Yield each method's result or error as soon as it is known. All share each acquisition.
+
+    With `files`, each method's images are saved too. The study is then not split into slabs.
+    """
     fingerprint = fingerprint or plan.studies[subject.study]
-    slabs, whole = _slab_ranges(plan, subject, scenario), [slice(0, len(subject.scored))]
+    whole, save = [slice(0, len(subject.scored))], StudyWriter(subject, files or {}).write
+    slabs = whole if files else _slab_ranges(plan, subject, scenario)
     groups = defaultdict(list)
     for choice in choices:
         groups[len(slabs) > 1 and not choice.context].append(choice)
@@ -67,7 +75,7 @@ def score(
         for draw, shares in _draws(plan, subject, scenario, slabs if in_slabs else whole):
             on_start = partial(_announce, on_draw, group, shares)
             last = shares[1] == 1 and draw.number == plan.sampling.draws - 1
-            for choice, error in _score_draw(plan, draw, pending, on_start):
+            for choice, error in _score_draw(plan, draw, pending, on_start, save):
                 if error:
                     del pending[choice]
                     yield choice, error
@@ -120,7 +128,11 @@ def _announce(
 
 
 def _score_draw(
-    plan: Plan, draw: Draw, pending: dict[Choice, "_Scores"], on_start: Callable[[Choice], None]
+    plan: Plan,
+    draw: Draw,
+    pending: dict[Choice, "_Scores"],
+    on_start: Callable[[Choice], None],
+    save: Callable[[str, int, torch.Tensor], None],
 ) -> Iterator[tuple[Choice, Failure | None]]:
     """Add a draw to each pending method's scores. Yield the method, and its error if it failed."""
     for choice, made in draw.reconstruct(list(pending), on_start):
@@ -129,6 +141,7 @@ def _score_draw(
                 raise made
             outcome = draw.outcome(choice, *made, plan.sampling.lesion_response)
             pending[choice].add(draw.number, made[0], outcome, plan.registry.metrics.values())
+            save(choice.spec, draw.number, outcome.image)
             del made, outcome  # freed before the next method runs
         except Unsupported as reason:
             pending[choice] = _Scores(0, unsupported=str(reason) or "no reason given")
@@ -153,7 +166,9 @@ class Scorer:
         due = [self.plan.choice(spec) for spec in task.identities]
         try:
             subject = self._load(task, scenario)
-            results = score(self.plan, subject, scenario, list(due), on_draw, task.fingerprint)
+            results = score(
+                self.plan, subject, scenario, list(due), on_draw, task.fingerprint, task.files
+            )
             for choice, result in results:
                 due.remove(choice)
                 if isinstance(result, Result):
@@ -199,11 +214,16 @@ class _Scores:
     clipped: int = 0
     track: str | None = None
     unsupported: str | None = None
+    moments: Moments = field(default_factory=Moments)
 
     def add(
         self, draw: int, made: Reconstruction, outcome: Outcome, metrics: Iterable[Metric]
     ) -> None:
         check_one_track({self.track or made.track, made.track})
+        if self.draws > 1:
+            self.moments.add(outcome)
+            if draw == self.draws - 1:  # the next slab starts afresh
+                outcome, self.moments = replace(outcome, moments=self.moments), Moments()
         for metric in metrics:
             by_draw = self.values.setdefault(metric.name, [[] for _ in range(self.draws)])
             by_draw[draw] += _evaluate(metric, outcome).flatten().tolist()

@@ -1,9 +1,10 @@
 """The unit of work, which is the same in one process and on a cluster."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from sinobench.errors import InputError, MethodError
+from sinobench.runs.image_folder import RunFiles
 from sinobench.runs.records import Result
 
 Failure = InputError | MethodError
@@ -21,12 +22,14 @@ class Task:
         fingerprint: The study's, when the run began.
         scenario: Its name in the plan.
         identities: Each method's `Setup.identity`, by spec.
+        files: Where to save each method's images, by spec. Empty if none are saved.
     """
 
     study: str
     fingerprint: str
     scenario: str
     identities: dict[str, dict[str, Any]]
+    files: dict[str, RunFiles] = field(default_factory=dict)
 
     def __str__(self) -> str:
         return f"{self.study} in {self.scenario}"

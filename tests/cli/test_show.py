@@ -142,12 +142,12 @@ def test_the_spread_is_drawn_on_request_and_set_against_the_error(show, panels):
 
 @pytest.mark.slow
 def test_python_draws_too(tiny, tmp_path, panels):
-    file = sinobench.api.show.show(
+    file = sinobench.show(
         ["linear"] * 5, tiny.TINY, tiny.BLOBS, out=tmp_path / "a.svg", images_only=True
     )
     assert (file.exists(), sum(map(len, panels.values()))) == (True, 7)
     with pytest.raises(sinobench.InputError, match="window must be"):
-        sinobench.api.show.show("linear", window=5, out=file)
+        sinobench.show("linear", window=5, out=file)
 
 
 @pytest.mark.slow

@@ -61,3 +61,9 @@ def test_a_smaller_n_is_in_the_title_or_else_in_the_cell(row, printed):
 
 def test_a_metric_that_was_asked_for_and_is_absent_is_named(row, printed):
     assert "No score here for ssim." in printed([row("a", [1, 2, 3])], ["ssim"])
+
+
+def test_fallbacks_and_rebinning_are_noted(row, printed):
+    lines = printed([row("net (rebinned)", [0.5, 0.25, 0], metrics=["psnr", "fallbacks"])])
+    assert "net fell back on a simpler method in 25 % of slices." in lines
+    assert any(line.startswith("A rebinned method was given 2D") for line in lines)

@@ -59,7 +59,8 @@ class GateStudy:
         record = self.record
         recording = Recording(self.counts, self.images["ct"], record.scenario if record else None)
         units = record.units if record else units
-        return Volume(source.values, source.grid.voxel_mm, lesions, per_mm, units, recording)
+        values, grid = source.values, source.grid
+        return Volume(values, grid.voxel_mm, lesions, per_mm, units, recording, affine=grid.affine)
 
 
 def open_gate_studies(path: str | Path) -> Dataset | None:

@@ -51,7 +51,9 @@ def load_study(study: Study) -> Volume:
     if study.ct:
         with optional(_path(study.ct)):
             attenuation = _attenuation(study.ct, pet)
-    return Volume(pet.values, pet.grid.voxel_mm, lesions, attenuation, units)
+    return Volume(
+        pet.values, pet.grid.voxel_mm, lesions, attenuation, units, affine=pet.grid.affine
+    )
 
 
 def _path(files: tuple[Path, ...]) -> Path:

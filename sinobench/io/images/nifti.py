@@ -68,7 +68,7 @@ def _grid(header: Nifti1Header) -> Grid:
     return Grid((*shape, 1, 1)[:3], ras_to_lps @ affine)
 
 
-def write_nifti(path: Path, values: np.ndarray, affine: np.ndarray) -> None:
+def write_nifti(path: Path, values: np.ndarray, affine: np.ndarray, description: str = "") -> None:
     """Save (slices, rows, columns), where `affine` takes such an index to LPS in mm.
 
     The file's axes are (columns, rows, slices), and its coordinates are RAS.
@@ -78,5 +78,6 @@ def write_nifti(path: Path, values: np.ndarray, affine: np.ndarray) -> None:
     image.set_qform(ras, "scanner")
     image.set_sform(ras, "scanner")
     image.header.set_xyzt_units("mm")
+    image.header["descrip"] = description.encode()
     with replacing(path) as temporary:
         image.to_filename(temporary)
