@@ -21,7 +21,7 @@ from sinobench.runs.store import Store
 from sinobench.runs.task import Failure
 
 INSERTING_METRICS = ("lesion_response", "detectability")
-OVER_DRAWS = ("bias", "spread")
+OVER_DRAWS = ("image_bias", "image_spread")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -22,8 +22,8 @@ STANDARD_METRICS = (
     ),
     _metric("ssim", _IMAGE + "ssim", "higher", "", "SSIM against the true slice, inside the body"),
     _metric("nrmse", _IMAGE + "nrmse", "lower", "", "Relative error inside the body"),
-    _metric("bias", _DRAWS + "bias", "lower", "%", "Error of the mean image over --draws"),
-    _metric("spread", _DRAWS + "spread", "lower", "%", "Standard deviation over --draws"),
+    _metric("image_bias", _DRAWS + "bias", "lower", "%", "Error of the mean image over --draws"),
+    _metric("image_spread", _DRAWS + "spread", "lower", "%", "Standard deviation over --draws"),
     _metric("gap_nrmse", _IMAGE + "gap_nrmse", "lower", "", "Relative error of the missing bins"),
     _metric("suvmax_bias", _CLINICAL + "suvmax_bias", 0, "%", "Signed error of lesions' maximum"),
     _metric(

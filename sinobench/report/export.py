@@ -25,6 +25,8 @@ TITLES = {
     "suvmean_error": "SUVmean error",
     "lesion_response": "Lesion response",
     "detectability": "Detectability",
+    "image_bias": "Bias",
+    "image_spread": "Spread",
     "time": "Time",
 }
 LATEX_SIGNS = {

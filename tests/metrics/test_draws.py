@@ -20,11 +20,11 @@ def test_a_known_bias_and_spread_come_back(tiny, monkeypatch, slab_voxels):
 
     method = sinobench.Method("noisy", noisy)
     row = sinobench.run(method, tiny.TINY, data, draws=8, out=None).iloc[0]
-    assert (row.bias, row.spread) == pytest.approx((10, 20), abs=1.5)
+    assert (row.image_bias, row.image_spread) == pytest.approx((10, 20), abs=1.5)
 
 
 def test_one_draw_has_neither(tiny):
     keywords = {"scenario": tiny.TINY, "data": tiny.BLOBS, "patients": 1, "out": None}
-    assert not {"bias", "spread"} & set(sinobench.run("linear", **keywords))
+    assert not {"image_bias", "image_spread"} & set(sinobench.run("linear", **keywords))
     with pytest.raises(sinobench.InputError, match="needs --draws 2"):
-        sinobench.sweep("linear", {"iterations": [1, 2]}, versus="spread", **keywords)
+        sinobench.sweep("linear", {"iterations": [1, 2]}, versus="image_spread", **keywords)

@@ -54,7 +54,13 @@ def paint(image):
 def test_the_truth_scores_perfectly(patient):
     perfect = {"psnr": 120, "ssim": 1, "lesion_response": 1}
     for metric in sinobench.metrics.STANDARD_METRICS:
-        if metric.name not in ("psnr_full", "detectability", "bias", "spread", "fallbacks"):
+        if metric.name not in (
+            "psnr_full",
+            "detectability",
+            "image_bias",
+            "image_spread",
+            "fallbacks",
+        ):
             values = sinobench.contract.method.resolve(metric.function)(outcome(patient))
             assert values.mean() == pytest.approx(perfect.get(metric.name, 0), abs=1e-5), metric
 
