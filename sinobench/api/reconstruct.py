@@ -156,10 +156,18 @@ def reconstruct(
         "{} slices of {} x {} pixels, ".format(*values.shape)
         + "{:.4g} x {:.4g} x {:.4g} mm; ".format(*measured.grid.voxel_mm)
         + f"{1 - flat.mask.count_nonzero() / flat.mask.numel():.0%} of the bins are missing",
+        *_fallback_note(choice.label, made.fallback),
         str(fit),
         *(f"Wrote {file}" for file in written),
     )
     return PlacedImage(values, measured.grid.affine, counts, scan, notes, *measured.fractions, fit)
+
+
+def _fallback_note(label: str, fallback: Tensor | None) -> list[str]:
+    if fallback is None or not fallback.any():
+        return []
+    slices = f"{int(fallback.sum())} of {len(fallback)} slices"
+    return [f"{label} failed on {slices}, which hold a simpler method's result"]
 
 
 def _completed(scan: Scan, image: Tensor) -> Tensor:

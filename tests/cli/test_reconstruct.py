@@ -176,3 +176,11 @@ def test_bad_commands_are_refused(cli, scan, arguments, cause):
     done = cli("reconstruct", "-m", "linear", "--out", "image.nii", *arguments)
     assert done.code == 2
     assert cause in done.err
+
+
+def test_slices_on_which_a_method_fell_back_are_reported(scan):
+    def partly(scan):
+        return sinobench.Image(scan.mlem(1), fallback=np.array([0, 1, 0, 0]))
+
+    notes = sinobench.reconstruct("scan.npz", sinobench.Method("partly", partly)).notes
+    assert "partly failed on 1 of 4 slices, which hold a simpler method's result" in notes

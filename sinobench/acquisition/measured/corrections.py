@@ -9,6 +9,7 @@ import torch
 from sinobench.acquisition.measured.axes import on_cells, rebinned
 from sinobench.acquisition.measured.dead_bins import CONVERTERS
 from sinobench.acquisition.measured.stacks import (
+    BEYOND,
     Beyond,
     RawData,
     Stacks,
@@ -29,7 +30,7 @@ from sinobench.tomography.volume_projector import VolumeProjector
 
 UNREACHED = 0.1  # the share of the counts that may lie beyond an attenuation image's ends
 SAMPLE_BINS = 1_000_000
-SLABS, SLAB_PER_FIELD = 16, 1 / 60  # beyond each end; 160 mm for a field of view of 600 mm
+SLABS = 16  # beyond each end
 
 
 def corrected(data: RawData, role: str, path: Path) -> RawData:
@@ -124,7 +125,7 @@ def _with_attenuation_image(data: RawData, path: Path) -> RawData:
 
 
 def _beyond(image: GridImage, grid: Grid) -> Beyond | None:
-    slab_mm = SLAB_PER_FIELD * grid.shape[1] * grid.voxel_mm[1]
+    slab_mm = BEYOND * grid.shape[1] * grid.voxel_mm[1] / SLABS
     step, ends = slab_mm / grid.voxel_mm[0], []
     for edge, sign in [(-0.5, -1), (grid.shape[0] - 0.5, 1)]:
         to_slices = np.diag([sign * step, 1, 1, 1])

@@ -18,6 +18,7 @@ from sinobench.tomography.binning import Binning
 from sinobench.tomography.geometry import Geometry
 
 RINGING = 0.01  # negative values, as interpolation leaves, up to this share of the total become 0
+BEYOND = 0.27  # how far past the slices a patient adds scatter, as a share of the field of view
 BYTES_PER_BIN = 24  # about what MLEM needs at its peak
 
 

@@ -416,7 +416,7 @@ def test_timing_and_oblique_lines_improve_a_chest(real_data):
     for rebin in (False, True):
         result = sinobench.reconstruct(
             folder / "events.root", "masked-mlem", scenario,
-            attenuation=folder / "attenuation.nii.gz", iterations=10, rebin=rebin,
+            attenuation=folder / "attenuation.nii.gz", iterations=10, rebin=rebin, estimate=False,
         )  # fmt: skip
         truth = regrid(
             read_image_file(folder / "activity.nii.gz", "pet"),

@@ -292,6 +292,7 @@ def test_an_interfile_image_attenuates_and_reaches_the_method(write, tmp_path):
     assert np.allclose(data.scan.attenuation, water[::-1] / 10)
     assert float(data.scan.factors[-1, 0, 28]) == pytest.approx(np.exp(-0.48), rel=1e-3)
     assert tmp_path / "mu.v" in data.files
+    assert data.fractions == (0, 0)  # the blob was projected without scatter
 
 
 @pytest.mark.parametrize("name", ["PRT-1", "rpt"])

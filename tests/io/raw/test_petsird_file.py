@@ -5,6 +5,7 @@ import pytest
 
 import sinobench
 from sinobench import Arcs, Geometry, InputError, Scenario
+from sinobench.acquisition.measured.coincidences import from_events
 from sinobench.io.raw.petsird_file import open_petsird
 
 petsird = pytest.importorskip("petsird")
@@ -79,10 +80,12 @@ def prompts(shape, pairs):
 
 @pytest.fixture
 def write(tmp_path):
-    def write(shape="ring", pairs=200, efficiencies=(), alignment=None, more=()):
+    def write(shape="ring", pairs=200, efficiencies=(), alignment=None, more=(), delayed=0):
         events = prompts(shape, pairs)
         blocks = [
-            petsird.TimeBlock.EventTimeBlock(petsird.EventTimeBlock(prompt_events=[[part]]))
+            petsird.TimeBlock.EventTimeBlock(
+                petsird.EventTimeBlock(prompt_events=[[part]], delayed_events=[[part[:delayed]]])
+            )
             for part in (events[::2], [], events[1::2])
         ]
         with petsird.BinaryPETSIRDWriter(str(tmp_path / "scan.bin")) as writer:
@@ -113,6 +116,16 @@ def test_events_are_weighted_by_their_crystals_efficiencies(write):
         events = file.sample
     crystals = np.where(events.hits[..., 2] < 0, 1.5, 0.5)
     assert events.weights == pytest.approx(1 / crystals.prod(1))
+
+
+@pytest.mark.slow
+def test_delayed_events_and_the_energy_window_come_from_the_file(write):
+    path = write(pairs=4000, delayed=100)
+    flat = sinobench.reconstruct(path, "masked-mlem", GRID, iterations=1, rebin=True)
+    assert flat.scan.sinogram.sum() == len(prompts("ring", 4000))
+    assert flat.randoms_fraction == pytest.approx(200 / float(flat.scan.sinogram.sum()), rel=1e-3)
+    with open_petsird(path) as file:
+        assert from_events(path, file, GRID, False, id).scenario.energy_window_kev == (430, 650)
 
 
 def test_what_cannot_be_used_is_refused_by_cause(write, monkeypatch):

@@ -9,7 +9,7 @@ import torch
 from scipy import ndimage
 
 from sinobench.acquisition.measured.background.single_scatter import Patient
-from sinobench.acquisition.measured.stacks import Beyond
+from sinobench.acquisition.measured.stacks import BEYOND, Beyond
 from sinobench.contract.scan import Scan
 from sinobench.contract.volume import WATER_PER_MM
 from sinobench.tomography.em import mlem
@@ -23,6 +23,7 @@ ITERATIONS = 8  # with momentum
 BODY_PER_MM = 0.15 * WATER_PER_MM
 SOURCE_LEVEL = 0.3  # of the body's activity. Scatter puts less than this in the air around it
 TAIL_PIXELS = 0.02  # the longest path through the support that a bin in the tails may have
+THIN = 0.1  # a length, as a share of the field of view
 END_SHARE = 0.25  # of the slices, whose activity continues beyond an end
 REBINNING_SLICES = 2  # how far SSRB moves a source along the axis, in coarse slices
 
@@ -78,6 +79,12 @@ class CoarseScan:
             noisy=scan.noisy,
         )
 
+    @property
+    def thin(self) -> bool:
+        """Whether the slices are too few to be a whole scanner's."""
+        geometry = self.projector.geometry
+        return len(self.per_mm) * self.slice_mm < THIN * geometry.pixels * geometry.pixel_mm
+
     def unexplained(self, randoms: float) -> float:
         """Return the counts that are left for trues and scatter, at a level of randoms."""
         return max(total(self.counts) - total(self.known) - randoms * total(self.sensitivity), 0)
@@ -97,8 +104,13 @@ class CoarseScan:
         return mlem(counts, self.projector, iterations, momentum=True, **options).numpy()
 
     def patient(self, image: np.ndarray, beyond: Beyond | None) -> Patient:
-        """Continue the images beyond each end, with that end's activity for each gram."""
+        """Continue the images beyond each end, with that end's activity for each gram.
+
+        A thin stack is taken to be cut from a long patient, whose ends look like its own.
+        """
         sizes = self.projector.geometry.pixel_mm, self.slice_mm
+        if beyond is None and self.thin:
+            beyond = Beyond(self.per_mm[[0, -1], None], BEYOND * image.shape[1] * sizes[0])
         if beyond is None:
             return Patient(image, self.per_mm, *sizes)
         width, end = beyond.slab_mm / self.slice_mm, ceil(END_SHARE * len(image))

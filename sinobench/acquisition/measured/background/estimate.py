@@ -9,6 +9,7 @@ from math import inf
 
 import numpy as np
 import torch
+from scipy.ndimage import gaussian_filter
 
 from sinobench.acquisition.measured.background.coarse import CoarseScan, total
 from sinobench.acquisition.measured.background.compton import compton_table
@@ -17,18 +18,16 @@ from sinobench.acquisition.measured.background.levels import (
     fit_randoms,
     randoms_are_real,
     scatter_scale,
-    tails_are_empty,
 )
 from sinobench.acquisition.measured.background.single_scatter import Scatter, simulate_scatter
 from sinobench.acquisition.measured.corrections import survival
 from sinobench.acquisition.measured.stacks import Beyond, measured_total
 from sinobench.contract.scan import Scan
-from sinobench.scanners.scenario import STANDARD_LENGTH_MM, Scenario
+from sinobench.scanners.scenario import Scenario
 from sinobench.scanners.shapes import DeadBlocks, Detector
 
 ROUNDS = 3
 RING_PER_FIELD = 4 / 3  # the diameter of a scanner that is not described
-MOST_SCALE = 3.0  # a short stack of slices may have more, from the patient around it
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,12 +121,10 @@ def _estimate(
         # The image may still hold scatter. This share of it, with its own, gives the counts.
         share = scan.unexplained(randoms) / (total(trues) + total(scatter) or 1)
         scatter *= share
-    scale = 0.0
-    if not tails_are_empty(scan, tails, trues, scatter):
-        most = MOST_SCALE * max(1, STANDARD_LENGTH_MM / float(grid.rings_mm[-1]))
-        scale = min(scatter_scale(scan, scatter, randoms), most)
+    smooth = share * scan.factors * scan.project(gaussian_filter(model.image, 1))
+    scale = scatter_scale(scan, smooth, scatter, randoms)
     scatter *= scale
-    has_randoms = randoms_are_real(scan, scatter, fit_randoms(scan, tails, trues + scatter))
+    has_randoms = randoms_are_real(scan, smooth, scatter, fit_randoms(scan, tails, trues + scatter))
     if not has_randoms:
         share *= scan.unexplained(0) / (scan.unexplained(randoms) or 1)
     scaled = replace(simulated, table=simulated.table * (share * scale))

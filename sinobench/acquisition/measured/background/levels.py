@@ -6,6 +6,8 @@ body outweighs it. A fit beside the image is biased low, because the image takes
 simulated level stands unless the counts clearly contradict it.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.optimize import brentq
@@ -16,13 +18,14 @@ from sinobench.acquisition.measured.background.coarse import CoarseScan, total
 FRACTIONS = (0, 0.1, 0.2, 0.3, 0.45, 0.6)  # of scatter, at which the likelihood is computed
 ITERATIONS = {True: 12, False: 30}  # with and without timing
 STRAY = 1e-3  # the share of the counts that the likelihood allows anywhere
-# A contradiction must gain more log-likelihood than fitted noise and the model's errors can.
-GAIN_PER_VOXEL, GAIN_PER_COUNT = 0.025, 2e-4
-AGREEING_SCALES = (0.6, 1.5)
-LEAST_SCALE = 0.3  # under this, the data hold no scatter
-LEAST_TAIL_COUNTS = 25  # that must be expected, for empty tails to mean anything
+GAIN_PER_COUNT = 1e-4  # the log-likelihood that errors of the coarse model can account for
+LEAST_GAIN, NOISE_MARGIN = 100.0, 1.6  # the gain by chance is itself uncertain by so much
+LEAST_SCALE = 0.4  # under this, the data hold no scatter
+MOST_SCALE = 3.0
+CLEAR_TRUES = 0.1  # of its scatter, in a bin that shows whether there is any
+LEAST_CLEAR_COUNTS = 25  # that must be expected in such bins
 LEAST_RANDOMS = 0.01  # of the counts; less cannot be told from an error in the scatter's shape
-CERTAIN_RANDOMS = 0.05
+CERTAIN_RANDOMS = 0.05  # of the counts; more needs no check
 
 
 def fit_randoms(scan: CoarseScan, tails: np.ndarray, others: np.ndarray) -> float:
@@ -45,37 +48,64 @@ def fit_randoms(scan: CoarseScan, tails: np.ndarray, others: np.ndarray) -> floa
     return float(brentq(slope, least, 2 * total(counts) / exposure, xtol=1e-3 * least))
 
 
-def tails_are_empty(
-    scan: CoarseScan, tails: np.ndarray, trues: np.ndarray, scatter: np.ndarray
-) -> bool:
-    """Whether the tails hold far fewer counts than the scatter would put there."""
-    expected, found = total(scatter[tails]), total((scan.counts - scan.known - trues)[tails])
-    doubt = 3 * total(scan.known[tails]) ** 0.5 if scan.noisy else 0
-    enough = LEAST_TAIL_COUNTS if scan.noisy else 1e-4 * total(scatter)
-    return expected > enough and found + doubt < LEAST_SCALE * expected
+def scatter_scale(
+    scan: CoarseScan, trues: np.ndarray, scatter: np.ndarray, randoms: float
+) -> float:
+    """Return the presumed factor on `scatter`, or the most likely one if the counts contradict it.
 
-
-def scatter_scale(scan: CoarseScan, scatter: np.ndarray, randoms: float) -> float:
-    """Return 1, or the most likely factor on `scatter` if the counts contradict that."""
+    It is presumed to be 1, or 0 for data without noise and for a thin stack of slices. Those
+    often come from a simulation that has no scatter. `trues` are those of a smooth image.
+    """
+    presumed, others = float(scan.noisy and not scan.thin), randoms * scan.sensitivity
     if min(unexplained := scan.unexplained(randoms), total(scatter)) <= 0:
-        return 1.0
+        return presumed
+    if _is_absent(scan, trues, scatter):
+        return 0.0
     scales = [fraction * unexplained / total(scatter) for fraction in FRACTIONS]
-    backgrounds = (scale * scatter + randoms * scan.sensitivity for scale in scales)
-    profile = CubicSpline(scales, [_log_likelihood(scan, each) for each in backgrounds])
+    profile = CubicSpline(scales, [_log_likelihood(scan, s * scatter + others) for s in scales])
     best = float(max(np.linspace(0, scales[-1], 241), key=profile))
-    needed = GAIN_PER_COUNT * total(scan.counts) + GAIN_PER_VOXEL * scan.per_mm.size * scan.noisy
-    low, high = AGREEING_SCALES
-    if low < best < high or profile(best) - profile(min(1, scales[-1])) < needed:
-        return 1.0
-    return best if best > LEAST_SCALE else 0.0
+    gain = profile(best) - profile(min(presumed, scales[-1]))
+    if gain < GAIN_PER_COUNT * total(scan.counts):
+        return presumed
+    if presumed and _may_be_noise(gain, scan, trues, scatter + others, best * scatter + others):
+        return presumed
+    return min(best, MOST_SCALE) if best > LEAST_SCALE else 0.0
 
 
-def randoms_are_real(scan: CoarseScan, scatter: np.ndarray, randoms: float) -> bool:
-    """Whether a level of randoms is more than faint activity around the body would explain."""
-    expected = randoms * scan.sensitivity
-    if not 0 < total(expected) < CERTAIN_RANDOMS * total(scan.counts):
+def randoms_are_real(
+    scan: CoarseScan, trues: np.ndarray, scatter: np.ndarray, randoms: float
+) -> bool:
+    """Whether a low level of randoms is more than faint activity around the body.
+
+    Noisy data with scatter are presumed to have randoms too.
+    """
+    both = scatter + randoms * scan.sensitivity
+    if not 0 < randoms * total(scan.sensitivity) < CERTAIN_RANDOMS * total(scan.counts):
         return randoms > 0
-    return _log_likelihood(scan, scatter + expected) > _log_likelihood(scan, scatter)
+    gain = _log_likelihood(scan, scatter) - _log_likelihood(scan, both)
+    presumed = scan.noisy and bool(scatter.any())
+    return gain < 0 or (presumed and _may_be_noise(gain, scan, trues, both, scatter))
+
+
+def _is_absent(scan: CoarseScan, trues: np.ndarray, scatter: np.ndarray) -> bool:
+    """Whether the bins that should hold little but scatter have far too few counts."""
+    clear = trues < CLEAR_TRUES * scatter
+    expected, counts = total(scatter[clear]), total(scan.counts[clear])
+    most = counts - total(scan.known[clear]) + 3 * counts**0.5 * scan.noisy
+    enough = LEAST_CLEAR_COUNTS if scan.noisy else 1e-4 * total(scatter)
+    return expected > enough and most < LEAST_SCALE * expected
+
+
+def _may_be_noise(
+    gain: float, scan: CoarseScan, trues: np.ndarray, presumed: np.ndarray, rival: np.ndarray
+) -> bool:
+    """Whether the rival background gains nearly as much on counts drawn with the presumed one."""
+    if gain < LEAST_GAIN:
+        return True
+    counts = np.random.default_rng(0).poisson(trues + presumed + scan.known)
+    drawn = replace(scan, counts=counts.astype(np.float32))
+    by_chance = _log_likelihood(drawn, rival) - _log_likelihood(drawn, presumed)
+    return gain < LEAST_GAIN + NOISE_MARGIN * by_chance
 
 
 def _log_likelihood(scan: CoarseScan, estimated: np.ndarray) -> float:
