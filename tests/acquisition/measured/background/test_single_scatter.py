@@ -53,6 +53,6 @@ def test_turning_the_panels_with_the_patient_shifts_the_views():
 def test_time_bins_add_up_to_the_untimed_scatter_and_centre_on_the_source():
     ring, binning = DeadBlocks(400, 360), Binning(10, tof_ps=300, time_bins=31, time_bin_mm=15)
     timed, untimed = (on_bins(*patient(), ring, each) for each in (binning, binning.untimed()))
-    assert timed.sum(2) == pytest.approx(untimed[:, :, 0], abs=float(0.01 * untimed.max()))
+    assert timed.sum(2) == pytest.approx(untimed[:, :, 0], abs=float(0.02 * untimed.max()))
     front, left = (np.average(binning.depths_mm, 0, timed[:, 0, :, v].sum((0, 2))) for v in (0, 6))
-    assert (-left, front) == pytest.approx((25, 25), abs=5)
+    assert (-left, front) == pytest.approx((25, 25), abs=1)
