@@ -18,6 +18,7 @@ from sinobench.contract.scan import Scan
 from sinobench.contract.volume import Recording
 from sinobench.errors import InputError, naming
 from sinobench.io.grid import bed_grid
+from sinobench.io.images.gate_images import read_gate_image
 from sinobench.io.raw.gate import open_gate
 from sinobench.scanners.acceptance import stopping_gain
 from sinobench.scanners.recorded import check_recorded_in
@@ -51,9 +52,8 @@ class CalibratedScans:
         if path.suffix.lower() == ".root":
             _check_length(path, scenario)
             rebinning = _onto_bed(scenario)
-        measured = load_acquisition(
-            path, scenario, rebinning, volumetric=True, attenuation=recording.attenuation
-        )
+        tissue = read_gate_image(recording.attenuation, "ct", recording.centred)
+        measured = load_acquisition(path, scenario, rebinning, volumetric=True, attenuation=tissue)
 
         def normalised(scan: Scan, gain: float = 1.0) -> Scan:
             gains = torch.from_numpy(

@@ -29,11 +29,13 @@ class Recording:
         counts: A ROOT file of coincidences, or the counts.npz of `gate simulate --binned`.
         attenuation: The image of what was simulated, in 1/cm or Hounsfield units.
         scenario: The one that was simulated, if it is known.
+        centred: Whether that image's middle, and not its origin, was at the scanner's centre.
     """
 
     counts: Path
     attenuation: Path
     scenario: Scenario | None = None
+    centred: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,13 +10,13 @@ from sinobench.files import replacing
 from sinobench.scanners.scenario import Scenario
 
 FORMAT = 1
-RECORD, EVENTS, COUNTS = "simulation.json", "events.root", "counts.npz"
+RECORD, EVENTS, COUNTS = "sinobench-gate.json", "events.root", "counts.npz"
 ACTIVITY, ATTENUATION, LESIONS = "activity.nii.gz", "attenuation.nii.gz", "lesions.nii.gz"
 
 
 @dataclass(frozen=True)
 class Record:
-    """How `sinobench gate simulate` made a study, as simulation.json holds it.
+    """How `sinobench gate simulate` made a study, as sinobench-gate.json holds it.
 
     Attributes:
         data: The name of the data set that the study came from.

@@ -38,16 +38,14 @@ def test_a_file_in_ras_order_comes_back_in_its_place(cli, small, tmp_path, monke
     command = ["gate", "simulate", "--data", "scans", "-s", "own.toml", "--out", "out"]
     done = cli(*command, "--coincidences", 15_000, *["--workers", 1] * (name == "arcs"))
     assert done.code == 0, done.err
-    totals = json.loads(Path("out/anna/simulation.json").read_text())["totals"]
+    totals = json.loads(Path("out/anna/sinobench-gate.json").read_text())["totals"]
     assert 0.15 < totals["scattered"] / totals["coincidences"] < 0.35
 
     with uproot.open("out/anna/events.root") as file:
         events = file["Coincidences"].arrays(library="np")
-    ends = [np.stack([events[f"PostPosition{n}_{axis}"] for axis in "XYZ"], 1) for n in "12"]
-    along = (ends[1] - ends[0]) / np.linalg.norm(ends[1] - ends[0], axis=1, keepdims=True)
-    likely = (ends[0] + ends[1]) / 2 - 149.9 * events["GlobalTime2"][:, None] * along
-    outside, scattered = np.hypot(*likely[:, :2].T) > 160, events["Scattered"] == 1
-    assert outside[~scattered].mean() < 0.003 < outside[scattered].mean()
+    x1, y1, x2, y2 = (events[f"PostPosition{n}_{axis}"] for n in "12" for axis in "XY")
+    beside_body = abs(x1 * y2 - x2 * y1) / np.hypot(x2 - x1, y2 - y1) > 112
+    assert beside_body.sum() > 20 and events["Scattered"][beside_body].mean() > 0.95
 
     data = sinobench.open_dataset("out")
     scan, truth = sinobench.simulate(data.load("anna", data.scenario.grid), data.scenario)

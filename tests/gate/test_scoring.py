@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import sinobench
+from sinobench.io.gate_folder import Record
 from sinobench.io.images.nifti import read_nifti
 
 pytestmark = pytest.mark.slow
@@ -25,8 +26,9 @@ def own(simulated):
     """The same study as a user's own output: no record, and other names."""
     folder = simulated / "anna"
     shutil.rmtree(folder / "parts")
-    for name in ("simulation.json", "counts.npz"):
+    for name in ("sinobench-gate.json", "counts.npz"):
         (folder / name).unlink()
+    (folder / "simulation.json").write_text("{}")  # GATE's own archive has this name
     (folder / "output").mkdir()
     (folder / "events.root").rename(folder / "output" / "pet.root")
     (folder / "activity.nii.gz").rename(folder / "source.nii.gz")
@@ -56,9 +58,9 @@ def test_a_run_is_stored_shown_and_compared(cli, simulated):
     assert cli(*run).out == done.out
     stored = [json.loads(path.read_text()) for path in Path("results").glob("*/*/*/anna-*.json")]
     (calibration,) = {each["result"]["calibration"] for each in stored}
-    decays = json.loads((simulated / "anna" / "simulation.json").read_text())["totals"]["decays"]
+    decays = Record.read(simulated / "anna").totals["decays"]
     activity = read_nifti(simulated / "anna" / "activity.nii.gz", "pet").values.sum()
-    assert calibration == pytest.approx(decays / activity * (1 - np.exp(-20 / 12)) ** 2, rel=0.4)
+    assert calibration == pytest.approx(decays / activity * (1 - np.exp(-20 / 12)) ** 2, rel=0.1)
     assert cli("show", "--data", simulated, "-m", "osem", "-m", "linear").code == 0
     compared = cli("compare", "osem", "linear", "--data", simulated, "--json")
     assert compared.code == 0 and json.loads(compared.out)[0]["scenario"] == "small"
@@ -85,6 +87,24 @@ def test_a_users_own_output_scores_the_same_in_any_voxel_order(original, small, 
     assert scores(own, scenario=small.scenario) == pytest.approx(scores(original), rel=1e-4)
 
 
+def test_metaimages_with_no_origin_are_centred_as_in_gate(original, small, own, caplog):
+    for path in list(own.glob("*.nii.gz")):
+        values = read_nifti(path, "ct").values[:, 1:, 1:]  # so voxel 16 becomes the middle one
+        name = path.name.removesuffix(".nii.gz")
+        header = "NDims = 3\nDimSize = 31 31 12\nElementSpacing = 10 10 10\nElementType = MET_FLOAT"
+        (own / f"{name}.mhd").write_text(f"{header}\nElementDataFile = {name}.raw\n")
+        values.tofile(own / f"{name}.raw")
+        path.unlink()
+    assert scores(own, scenario=small.scenario) == pytest.approx(scores(original), rel=1e-4)
+    assert "the images are centred" in caplog.text
+
+
+def test_a_study_without_events_is_named(simulated, small, caplog):
+    small.write_patient(simulated / "bert")
+    assert sinobench.open_dataset(simulated).studies("test") == ["anna"]
+    assert "bert" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("change", "shift_mm", "cause"),
     [
@@ -104,11 +124,11 @@ def test_a_misplaced_source_image_is_refused(small, own, change, shift_mm, cause
     ("spoil", "cause"),
     [
         (lambda f: (f / "mu.nii.gz").unlink(), "needs its attenuation image"),
-        (lambda f: (f / "source.nii.gz").rename(f / "source.mhd"), "not MetaImage"),
+        (lambda f: (f / "source.nii.gz").rename(f / "source.mhd"), "no MetaImage"),
         (lambda f: shutil.copy(f / "source.nii.gz", f / "activity.nii.gz"), "could each be"),
         (lambda f: (f / "singles.root").touch(), "2 ROOT files"),
         (lambda f: (f / "output" / "pet.root").write_text("x"), "not a ROOT file"),
-        (lambda f: (f / "simulation.json").write_text('{"format": 9}'), "has format 9"),
+        (lambda f: (f / "sinobench-gate.json").write_text('{"format": 9}'), "has format 9"),
     ],
 )
 def test_a_folder_that_lacks_something_says_what(small, own, spoil, cause):

@@ -20,7 +20,7 @@ def events(folder, tree="Coincidences"):
 
 
 def totals(folder):
-    return json.loads((folder / "anna" / "simulation.json").read_text())["totals"]
+    return json.loads((folder / "anna" / "sinobench-gate.json").read_text())["totals"]
 
 
 def test_a_stopped_simulation_resumes_to_the_same_events(cli, small, tracked, monkeypatch):

@@ -36,7 +36,8 @@ SLABS = 16  # beyond each end
 def corrected(data: RawData, role: str, path: Path) -> RawData:
     """Add the correction that a role in `CONVERTERS` names. The data's arrays may be reused."""
     if role == "attenuation" and is_image_file(path):
-        return _with_attenuation_image(data, path)
+        data = replace(data, files=(*data.files, *files_of(path, "ct")))
+        return with_attenuation_image(data, read_image_file(path, "ct"))
     if path.suffix.lower() != ".npy":
         image = "a NIfTI or .hv image, " if role == "attenuation" else ""
         raise InputError(f"the {role} must be {image}a .npy stack, or a .hs file beside .hs data")
@@ -104,8 +105,8 @@ def _dense(stack: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return stack if stack.shape == shape else np.broadcast_to(stack, shape).copy()
 
 
-def _with_attenuation_image(data: RawData, path: Path) -> RawData:
-    image = read_image_file(path, "ct")
+def with_attenuation_image(data: RawData, image: GridImage) -> RawData:
+    """Add an image in 1/cm or Hounsfield units. Its values are overwritten."""
     per_mm = to_attenuation_per_mm(image.values, out=image.values) + np.float32(1e-12)
     placed = regrid(GridImage(per_mm, image.grid), data.grid)
     totals = data.rebinned.counts.sum((1, 2))
@@ -118,7 +119,6 @@ def _with_attenuation_image(data: RawData, path: Path) -> RawData:
         data,
         rebinned=_attenuated(data.rebinned, placed),
         volumetric=data.volumetric and _attenuated(data.volumetric, placed),
-        files=(*data.files, *files_of(path, "ct")),
         attenuation=placed,
         beyond=_beyond(GridImage(per_mm, image.grid), data.grid),
     )

@@ -12,13 +12,14 @@ from sinobench.acquisition.acquisition import Acquisition
 from sinobench.acquisition.measured.background.summary import Fractions, completed_model
 from sinobench.acquisition.measured.binned import from_binned, is_binned
 from sinobench.acquisition.measured.coincidences import from_events
-from sinobench.acquisition.measured.corrections import corrected
+from sinobench.acquisition.measured.corrections import corrected, with_attenuation_image
 from sinobench.acquisition.measured.noise_level import count_unit
 from sinobench.acquisition.measured.projections import from_interfile
 from sinobench.acquisition.measured.sinograms import from_numpy
 from sinobench.acquisition.measured.stacks import RawData, Stacks
 from sinobench.contract.scan import Scan
 from sinobench.errors import InputError, check_range, naming
+from sinobench.io.grid import GridImage
 from sinobench.io.raw.gate import open_gate
 from sinobench.io.raw.petsird_file import is_petsird, open_petsird
 from sinobench.scanners.scenario import Scenario
@@ -86,7 +87,7 @@ def load_acquisition(
     rebinning: Rebinning,
     *,
     volumetric: bool = False,
-    attenuation: Path | None = None,
+    attenuation: Path | GridImage | None = None,
     normalisation: Path | None = None,
     background: Path | None = None,
     estimate: bool = True,
@@ -104,7 +105,7 @@ def load_acquisition(
             "Give its wedge a start_degrees in a scenario file"
         )
     given = {"background": background, "attenuation": attenuation, "normalisation": normalisation}
-    corrections = {role: file for role, file in given.items() if file}
+    corrections = {role: file for role, file in given.items() if isinstance(file, Path)}
     if path.suffix.lower() == ".hs":
         # Correction files of the same lines apply to each stored bin, before bins are added up.
         beside = {role: file for role, file in corrections.items() if file.suffix.lower() == ".hs"}
@@ -122,6 +123,9 @@ def load_acquisition(
         with naming(file):
             data = corrected(data, role, file)
         _refuse_empty(data, file)
+    if isinstance(attenuation, GridImage):
+        with naming("the attenuation image"):
+            data = with_attenuation_image(data, attenuation)
 
     flat, cells = data.rebinned, data.volumetric if volumetric else None
     unit = 1.0 if data.list_mode else count_unit(flat, data.step)

@@ -11,15 +11,17 @@ from sinobench.contract.volume import Recording, Volume
 from sinobench.errors import InputError, naming, one_of
 from sinobench.files import hash_files, hash_values
 from sinobench.io.gate_folder import COUNTS, EVENTS, RECORD, Record
-from sinobench.io.images.image_files import files_of, is_image_file, read_image_file
+from sinobench.io.grid import GridImage, bed_grid, regrid
+from sinobench.io.images.gate_images import gate_image_files, misses_origin, read_gate_image
+from sinobench.io.images.image_files import is_image_file
+from sinobench.io.images.metaimage import is_metaimage
 from sinobench.io.images.names import read_name
-from sinobench.io.images.study import absolute, is_hidden, warn_left_out
+from sinobench.io.images.study import absolute, is_hidden, log, warn_left_out
 from sinobench.io.images.words import words_of
 from sinobench.tomography.geometry import Geometry, Slab
 
 ROLE_WORDS = {"pet": {"activity", "source", "emission"}, "ct": {"mu", "phantom"}}
 NOUNS = {"pet": "source", "ct": "attenuation", "mask": "lesions"}
-METAIMAGE = (".mhd", ".mha")
 
 
 @dataclass(frozen=True)
@@ -31,34 +33,39 @@ class GateStudy:
     record: Record | None
 
     def fingerprint(self) -> str:
-        images = [file for role, path in self.images.items() for file in files_of(path, role)]
+        images = [f for role, path in self.images.items() for f in gate_image_files(path, role)]
         return hash_values(list(self.images), hash_files([self.counts, *images]))
 
     def load(self, geometry: Geometry) -> Volume:
-        """Read the truth. In a 3D scenario, its coordinates place it in the scanner."""
-        from sinobench.io.grid import GridImage, bed_grid, regrid
+        """Read the truth. In a 3D scenario, it is put where it was in the scanner."""
         from sinobench.io.images.attenuation import to_attenuation_per_mm
-        from sinobench.io.images.load import clean_activity, read_lesions
+        from sinobench.io.images.load import clean_activity, lesions_on
         from sinobench.tomography.matrix import field_of_view
 
-        with naming(self.images["pet"]):
-            source = read_image_file(self.images["pet"], "ct")  # a phantom may hold only 0 and 1
+        paths, record = self.images, self.record
+        if centred := misses_origin((tissue := read_gate_image(paths["ct"], "ct", False)).grid):
+            log.warning("%s: its origin is not GATE's, so the images are centred", paths["ct"])
+            tissue = read_gate_image(paths["ct"], "ct", centred)
+        source = read_gate_image(paths["pet"], "ct", centred)  # it may hold only 0 and 1
+        with naming(paths["pet"]):
             clean_activity(source.values)
             if isinstance(geometry, Slab):
                 grid = bed_grid(geometry)
                 source = GridImage(regrid(source, grid) * field_of_view(geometry.pixels), grid)
             if not source.values.any():
                 raise InputError("it has no activity within the scanner; check its origin")
-        with naming(self.images["ct"]):
-            tissue = read_image_file(self.images["ct"], "ct")
+        with naming(paths["ct"]):
             to_attenuation_per_mm(tissue.values, out=tissue.values)
             per_mm = regrid(tissue, source.grid)
-        with naming(mask := self.images.get("mask")):
-            lesions = read_lesions(mask, source) if mask else None
-        units = "SUV" if read_name(self.images["pet"]).in_suv else None
-        record = self.record
-        recording = Recording(self.counts, self.images["ct"], record.scenario if record else None)
-        units = record.units if record else units
+        lesions = None
+        if path := paths.get("mask"):
+            mask = read_gate_image(path, "mask", centred)
+            with naming(path):
+                lesions = lesions_on(source, mask, path)
+        units = record.units if record else "SUV" if read_name(paths["pet"]).in_suv else None
+        recording = Recording(
+            self.counts, paths["ct"], record.scenario if record else None, centred
+        )
         values, grid = source.values, source.grid
         return Volume(values, grid.voxel_mm, lesions, per_mm, units, recording, affine=grid.affine)
 
@@ -84,6 +91,8 @@ def open_gate_studies(path: str | Path) -> Dataset | None:
     if not found:
         raise InputError(f"{path}: its simulation is unfinished; the same command resumes it")
     warn_left_out(unfinished, "its simulation is unfinished")
+    others = [each for each in _entries(root) if each not in folders and _has_images(each)]
+    warn_left_out(others, "it is no study of its own with a ROOT file")
     scenarios = {s.record.scenario.hash: s.record.scenario for s in found.values() if s.record}
     if len(scenarios) > 1:
         raise InputError(f"{path} holds studies of several scenarios; give each its own folder")
@@ -120,7 +129,11 @@ def _is_study(folder: Path) -> bool:
 
 
 def _has_images(folder: Path) -> bool:
-    return any(is_image_file(path) or path.suffix.lower() in METAIMAGE for path in _entries(folder))
+    return any(map(_is_image, _entries(folder)))
+
+
+def _is_image(path: Path) -> bool:
+    return is_image_file(path) or is_metaimage(path)
 
 
 def _root_files(folder: Path) -> list[Path]:
@@ -142,7 +155,7 @@ def _counts_in(folder: Path) -> Path:
 
 def _images_in(folder: Path) -> dict[str, Path]:
     """Choose an image for each role by the words of its name."""
-    paths = list(filter(is_image_file, _entries(folder)))
+    paths = list(filter(_is_image, _entries(folder)))
     images: dict[str, Path] = {}
     for role, noun in NOUNS.items():
         chosen = _candidates(paths, role)
@@ -151,8 +164,8 @@ def _images_in(folder: Path) -> dict[str, Path]:
             raise InputError(f"{names} could each be its {noun} image; keep one")
         if not chosen and role != "mask":
             raise InputError(
-                f"scoring GATE's output needs its {noun} image, as NIfTI or Interfile and not "
-                f"MetaImage, under a name such as {noun}.nii.gz"
+                f"scoring GATE's output needs its {noun} image, as NIfTI, MetaImage or "
+                f"Interfile, under a name such as {noun}.nii.gz"
             )
         if chosen:
             images[role] = chosen[0]
@@ -163,7 +176,8 @@ def _candidates(paths: Sequence[Path], role: str) -> list[Path]:
     """Prefer the images whose names state the role to those that merely state no other."""
     stated, unstated = [], []
     for path in paths:
-        name, words = read_name(Path(path.name)), set(words_of(path.name))
+        text = path.name if is_image_file(path) else path.stem
+        name, words = read_name(Path(text)), set(words_of(text))
         own = next((each for each, known in ROLE_WORDS.items() if words & known), None)
         if name.role != "pet":
             stated += [path] * (name.role == role)

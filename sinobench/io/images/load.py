@@ -46,7 +46,7 @@ def load_study(study: Study) -> Volume:
     # An image file is followed by the files that it depends on; each DICOM file is a mask.
     for path in study.mask[:1] if any(map(is_image_file, study.mask)) else study.mask:
         with optional(path):
-            mask = read_lesions(path, pet)
+            mask = _lesions(path, pet)
             lesions = mask if lesions is None else lesions | mask
     if study.ct:
         with optional(_path(study.ct)):
@@ -99,14 +99,18 @@ def clean_activity(values: np.ndarray) -> None:
         values.clip(min=0, out=values)
 
 
-def read_lesions(path: Path, pet: GridImage) -> np.ndarray:
-    """Read a mask onto the PET's grid. Refuse one that outlines the body."""
+def _lesions(path: Path, pet: GridImage) -> np.ndarray:
     if is_image_file(path):
         mask = read_image_file(path, "mask")
     else:
         from sinobench.io.images.dicom_masks import read_mask
 
         mask = read_mask(path, pet.grid)
+    return lesions_on(pet, mask, path)
+
+
+def lesions_on(pet: GridImage, mask: GridImage, path: Path) -> np.ndarray:
+    """Put the mask from `path` on the PET's grid. Refuse one that outlines the body."""
     values = regrid(mask, pet.grid)
     lesions = values if values.dtype == bool else values >= 0.5
     if not lesions.any():

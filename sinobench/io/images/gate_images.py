@@ -1,0 +1,33 @@
+"""The images that were given to GATE, and where it put them."""
+
+from pathlib import Path
+
+import numpy as np
+
+from sinobench.errors import naming
+from sinobench.io.grid import Grid, GridImage
+from sinobench.io.images.image_files import files_of, read_image_file
+from sinobench.io.images.metaimage import data_file, is_metaimage, read_metaimage
+
+
+def gate_image_files(path: Path, role: str) -> tuple[Path, ...]:
+    """Do as `files_of` does, for MetaImage too."""
+    return (path, data_file(path)) if is_metaimage(path) else files_of(path, role)
+
+
+def read_gate_image(path: Path, role: str, centred: bool) -> GridImage:
+    """Read an image. If `centred`, put its middle on the origin, as GATE does by default."""
+    with naming(path):
+        image = read_metaimage(path, role) if is_metaimage(path) else read_image_file(path, role)
+    if not centred:
+        return image
+    affine = image.grid.affine.copy()
+    affine[:3, 3] = -affine[:3, :3] @ np.subtract(image.grid.shape, 1) / 2
+    return GridImage(image.values, Grid(image.grid.shape, affine))
+
+
+def misses_origin(grid: Grid) -> bool:
+    """Whether the origin lies outside an image or in a corner, so that it is not GATE's."""
+    index = np.linalg.solve(grid.affine, [0, 0, 0, 1])[:3]
+    to_edge = np.minimum(index, np.subtract(grid.shape, 1) - index)
+    return not grid.stir and bool((to_edge < -0.5).any() or (to_edge < 0.5).all())
