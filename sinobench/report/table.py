@@ -159,6 +159,8 @@ def _width(text: str) -> int:
 
 
 def _folded(label: Text, width: int) -> list[str]:
+    if _width(label.plain.partition(" ")[0]) > width:  # a method's options go on the next line
+        label = Text(label.plain.replace(":", ":\n", 1))
     return [line.plain.rstrip() for line in label.wrap(output, width, overflow="fold")]
 
 
