@@ -156,10 +156,10 @@ def from_interfile(
 def _with_ring(scenario: Scenario, source: Projections) -> Scenario:
     """Give the scenario the header's ring, unless it has detectors of its own."""
     described = any(isinstance(part, Detector) for part in scenario.missing)
-    if described or (source.radius_mm or 0) < 5:
+    if described or not source.radius_mm:
         return scenario
     return replace(
-        scenario, missing=(DeadBlocks(2 * (source.radius_mm or 0), 360),), length_mm=None
+        scenario, missing=(DeadBlocks(max(10, 2 * source.radius_mm), 360),), length_mm=None
     )
 
 

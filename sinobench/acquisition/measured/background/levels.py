@@ -2,8 +2,8 @@
 
 The simulation is absolute, and good to a few per cent. No fit is as good. With a usual energy
 window, only a hundredth of the scatter lies in the tails, where a trace of activity around the
-body outweighs it. A fit beside the image is biased low, because the image takes up noise. So the
-simulated level stands unless the counts clearly contradict it.
+body outweighs it. A fit beside the image is biased low, because the image takes up noise and
+converges slowly. So the simulated level stands unless the counts clearly contradict it.
 """
 
 from dataclasses import replace
@@ -51,24 +51,24 @@ def fit_randoms(scan: CoarseScan, tails: np.ndarray, others: np.ndarray) -> floa
 def scatter_scale(
     scan: CoarseScan, trues: np.ndarray, scatter: np.ndarray, randoms: float
 ) -> float:
-    """Return the presumed factor on `scatter`, or the most likely one if the counts contradict it.
+    """Return the factor on `scatter`: 1, or the most likely one if the counts contradict that.
 
-    It is presumed to be 1, or 0 for data without noise and for a thin stack of slices. Those
-    often come from a simulation that has no scatter. `trues` are those of a smooth image.
+    Data without noise, and thin stacks of slices, often come from a simulation that has no
+    scatter, so they get 0 unless they show some. `trues` are those of a smooth image.
     """
-    presumed, others = float(scan.noisy and not scan.thin), randoms * scan.sensitivity
-    if min(unexplained := scan.unexplained(randoms), total(scatter)) <= 0:
-        return presumed
-    if _is_absent(scan, trues, scatter):
+    others, unexplained = randoms * scan.sensitivity, scan.unexplained(randoms)
+    if min(unexplained, total(scatter)) <= 0 or _is_absent(scan, trues, scatter):
         return 0.0
     scales = [fraction * unexplained / total(scatter) for fraction in FRACTIONS]
     profile = CubicSpline(scales, [_log_likelihood(scan, s * scatter + others) for s in scales])
     best = float(max(np.linspace(0, scales[-1], 241), key=profile))
-    gain = profile(best) - profile(min(presumed, scales[-1]))
-    if gain < GAIN_PER_COUNT * total(scan.counts):
-        return presumed
-    if presumed and _may_be_noise(gain, scan, trues, scatter + others, best * scatter + others):
-        return presumed
+    needed = GAIN_PER_COUNT * total(scan.counts)
+    shown = best > LEAST_SCALE and profile(best) - profile(0) > needed
+    if not shown and (scan.thin or not scan.noisy):
+        return 0.0
+    gain = profile(best) - profile(min(1, scales[-1]))
+    if gain < needed or _may_be_bias(gain, scan, trues, scatter + others, best * scatter + others):
+        return 1.0
     return min(best, MOST_SCALE) if best > LEAST_SCALE else 0.0
 
 
@@ -84,7 +84,7 @@ def randoms_are_real(
         return randoms > 0
     gain = _log_likelihood(scan, scatter) - _log_likelihood(scan, both)
     presumed = scan.noisy and bool(scatter.any())
-    return gain < 0 or (presumed and _may_be_noise(gain, scan, trues, both, scatter))
+    return gain < 0 or (presumed and _may_be_bias(gain, scan, trues, both, scatter))
 
 
 def _is_absent(scan: CoarseScan, trues: np.ndarray, scatter: np.ndarray) -> bool:
@@ -96,16 +96,17 @@ def _is_absent(scan: CoarseScan, trues: np.ndarray, scatter: np.ndarray) -> bool
     return expected > enough and most < LEAST_SCALE * expected
 
 
-def _may_be_noise(
+def _may_be_bias(
     gain: float, scan: CoarseScan, trues: np.ndarray, presumed: np.ndarray, rival: np.ndarray
 ) -> bool:
     """Whether the rival background gains nearly as much on counts drawn with the presumed one."""
-    if gain < LEAST_GAIN:
+    least, expected = LEAST_GAIN * scan.noisy, trues + presumed + scan.known
+    if gain < least:
         return True
-    counts = np.random.default_rng(0).poisson(trues + presumed + scan.known)
+    counts = np.random.default_rng(0).poisson(expected) if scan.noisy else expected
     drawn = replace(scan, counts=counts.astype(np.float32))
     by_chance = _log_likelihood(drawn, rival) - _log_likelihood(drawn, presumed)
-    return gain < LEAST_GAIN + NOISE_MARGIN * by_chance
+    return gain < least + NOISE_MARGIN * by_chance
 
 
 def _log_likelihood(scan: CoarseScan, estimated: np.ndarray) -> float:

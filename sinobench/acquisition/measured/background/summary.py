@@ -46,7 +46,7 @@ def completed_model(
 
 def _scatter_note(result: Corrected, scenario: Scenario) -> str:
     if result.scale == 0:
-        return "Scatter: none, since the counts show far less than the attenuation image would give"
+        return "Scatter: none, since the counts do not show what the attenuation image would give"
     window = "{:g} to {:g} keV".format(*scenario.energy_window_kev)
     note = f"Scatter: {result.scatter_fraction:.1%} of the counts, simulated for {window}"
     if result.scale == 1:

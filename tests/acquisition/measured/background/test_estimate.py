@@ -6,7 +6,8 @@ import torch
 import uproot
 
 import sinobench
-from sinobench import DeadBlocks, Geometry, Panels, Scenario
+from sinobench import Arcs, DeadBlocks, Geometry, Panels, Scenario
+from sinobench.acquisition.measured.background.estimate import with_background
 from sinobench.acquisition.measured.load import Rebinning, load_acquisition
 from sinobench.acquisition.measured.stacks import block_sums
 from sinobench.io.grid import Grid, axial_grid, regrid
@@ -169,6 +170,44 @@ def test_without_delayed_events_the_randoms_are_fitted(write, water_map, events)
     assert data.fractions == pytest.approx(expected, abs=0.04)
 
 
+@pytest.mark.parametrize(
+    "part", [Arcs(500, 110, rotation_degrees=30), DeadBlocks(500, 48, 6)], ids=["arcs", "blocks"]
+)
+def test_a_ring_with_gaps_gets_scatter_in_its_missing_bins_too(write, water_map, events, part):
+    hits, times, scattered = events(RING)
+    scenario, path = replace(RING, missing=part, tof_ps=300), write(Coincidences=(hits, times))
+    scan = load(path, scenario, attenuation=water_map()).scan
+    only = load(write(Coincidences=(hits[scattered], times[scattered])), RING).scan.sinogram
+    measured = load(write(Coincidences=(hits[scattered], times[scattered])), scenario).scan
+    assert float(scan.background[scan.mask].sum()) == pytest.approx(
+        float(measured.sinogram.sum()), rel=0.06
+    )
+    assert float(scan.background[~scan.mask].sum()) == pytest.approx(
+        float(only[~scan.mask].sum()), rel=0.1
+    )
+
+
+@pytest.mark.parametrize("count", [1, 30, 1000])
+def test_a_handful_of_events_gets_a_finite_estimate(write, water_map, events, count):
+    hits, times, _ = events(RING)
+    data = load(write(Coincidences=(hits[:count], times[:count])), RING, attenuation=water_map())
+    assert data.volumetric.background.isfinite().all()
+    assert 0 <= sum(data.fractions) < 0.7
+
+
+@pytest.mark.parametrize("scale", [0.55, 1, 2.5])
+def test_many_counts_move_a_wrong_level_and_keep_a_right_one(
+    write, water_map, events, transport, scale
+):
+    data = load(write(Coincidences=events(PANELS)[:2]), PANELS, attenuation=water_map())
+    scan, activity = data.volumetric, transport.Water().images(data.grid.shape, data.grid.affine)[0]
+    trues, scatter = scan.factors * scan.projector(activity * DECAYS * 0.7**2), scan.background
+    counts = torch.poisson(300 * (trues + scale * scatter) * scan.mask, torch.manual_seed(0))
+    [found] = with_background([replace(scan, sinogram=counts, background=0 * scatter)], PANELS, 10)
+    assert np.sign(found.scale - 1) == np.sign(scale - 1)
+    assert found.scale > 0.4
+
+
 def test_saved_sinograms_get_the_estimate_of_their_events(write, water_map, events, tmp_path):
     hits, times, scattered = events(PANELS)
     path, saved = write(Coincidences=(hits, times)), tmp_path / "saved.npz"
@@ -199,6 +238,15 @@ def test_2d_sinograms_without_scatter_keep_their_image(transport, tmp_path, slic
     )
     assert (on.scatter_fraction, on.randoms_fraction) == (0, 0)
     assert np.array_equal(on.image, off.image)
+
+
+def test_exact_sinograms_that_show_scatter_are_corrected(write, water_map, events, transport):
+    data = load(write(Coincidences=events(PANELS)[:2]), PANELS, attenuation=water_map())
+    scan, activity = data.volumetric, transport.Water().images(data.grid.shape, data.grid.affine)[0]
+    values = scan.expected(torch.from_numpy(activity) * DECAYS * 0.7**2) * scan.mask / 1000
+    exact = replace(scan, sinogram=values, background=0 * values, noisy=False)
+    [found] = with_background([exact], PANELS, 10)
+    assert found.scatter_fraction == pytest.approx(data.fractions.scatter, abs=0.03)
 
 
 def test_the_command_says_what_it_corrected(cli, write, water_map, events, tmp_path):
