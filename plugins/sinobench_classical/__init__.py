@@ -14,6 +14,7 @@ CITATIONS = {
     "filtered-mlem": "after Snyder et al., IEEE Trans. Med. Imaging 6, 228, 1987",
     "map-rdp": "Nuyts et al., IEEE Trans. Nucl. Sci. 49, 56, 2002",
     "map-tv": "after Sawatzky et al., EM-TV Methods for Inverse Problems with Poisson Noise, 2013",
+    "bowsher": "after Bowsher et al., IEEE Nucl. Sci. Symp. Conf. Rec., 2488, 2004",
 }
 SUMMARIES = {
     "la-mlem": "MLEM that takes missing bins as zero counts",
@@ -25,6 +26,7 @@ SUMMARIES = {
     "filtered-mlem": "Masked MLEM, stopped early and smoothed",
     "map-rdp": "Penalised likelihood with the relative difference prior",
     "map-tv": "Penalised likelihood with total variation",
+    "bowsher": "map-rdp between the voxels that look alike on the CT",
 }
 TUNED_ON = "phantoms (validation split)"
 
@@ -36,14 +38,17 @@ def _method(name: str, function: str, **fields: Any) -> sinobench.Method:
 
 @sinobench.hookimpl
 def sinobench_methods() -> list[sinobench.Method]:
+    tuned = {"training_data": TUNED_ON, "version": "2"}
+    regularised = tuned | {"volumetric": True, "context": True}
     return [
         _method("la-mlem", "mlem:limited_angle", baseline=True, volumetric=True),
         _method("masked-mlem", "mlem:masked", baseline=True, volumetric=True),
         _method("osem", "mlem:ordered_subsets", volumetric=True),
         _method("linear", "linear:interpolate"),
-        _method("consistency", "consistency:restore", training_data=TUNED_ON),
-        _method("reproject", "filtered:reproject", training_data=TUNED_ON, volumetric=True),
-        _method("filtered-mlem", "filtered:filtered", training_data=TUNED_ON, volumetric=True),
-        _method("map-rdp", "rdp:reconstruct", training_data=TUNED_ON, volumetric=True),
-        _method("map-tv", "tv:reconstruct", training_data=TUNED_ON, volumetric=True),
+        _method("consistency", "consistency:restore", **tuned),
+        _method("reproject", "filtered:reproject", **tuned, volumetric=True),
+        _method("filtered-mlem", "filtered:filtered", **regularised),
+        _method("map-rdp", "rdp:reconstruct", **regularised),
+        _method("map-tv", "tv:reconstruct", **regularised),
+        _method("bowsher", "bowsher:reconstruct", **regularised | {"version": "1"}),
     ]

@@ -7,8 +7,6 @@ import sinobench
 from sinobench_classical.levels import settings
 from sinobench_classical.linear import interpolate
 
-TUNED = {"threshold": (0.032, 0.002, 0.00012, 1.5e-05, 4e-06), "iterations": (20, 20, 56, 100, 100)}
-
 
 def restore(
     scan: sinobench.Scan, threshold: float | None = None, iterations: int | None = None
@@ -21,7 +19,7 @@ def restore(
     round puts the measured bins back, zeroes those coefficients, shrinks the others by
     `threshold` |k| c_00, and clips p at zero. Nesterov's momentum carries over between rounds.
     """
-    shrink, steps = settings(scan, TUNED, threshold=threshold, iterations=iterations)
+    shrink, steps = settings(scan, "consistency", threshold=threshold, iterations=iterations)
     geometry, device = scan.projector.geometry, scan.projector.device
 
     # The conditions need offsets that are symmetric about the axis and span the field of view.

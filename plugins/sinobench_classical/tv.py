@@ -2,68 +2,68 @@
 
 from functools import partial
 
-import numpy as np
 import torch
+from torch import Tensor
 
 import sinobench
-from sinobench_classical.accelerated import accelerated_em
+from sinobench_classical.accelerated import Penalty, accelerated_em
 from sinobench_classical.levels import settings
-from sinobench_classical.slices import axial_ratio
-
-TUNED = {
-    "beta_mm": (1, 0.25, 0.03, 0.008, 0.0002),
-    "epsilon_per_mm": (0.02, 0.005, 0.02, 0.01, 0.01),
-    "iterations": (78, 56, 84, 100, 100),
-}
-
-DOWN, UP = np.s_[:, 1:], np.s_[:, :-1]
-RIGHT, LEFT = np.s_[:, :, 1:], np.s_[:, :, :-1]
-ABOVE, BELOW = np.s_[1:, :], np.s_[:-1, :]
+from sinobench_classical.slabs import in_slabs
+from sinobench_classical.slices import COLUMNS, ROWS, SLICES, Index, axial_ratios, both_in_view
 
 
+@in_slabs
 def reconstruct(
     scan: sinobench.Scan,
     beta_mm: float | None = None,
     epsilon_per_mm: float | None = None,
+    axial: float | None = None,
     iterations: int | None = None,
 ) -> sinobench.Image:
-    """The maximum of the likelihood less beta R, with forward differences for the gradient:
+    """Maximise the likelihood less R, with forward differences for the gradient:
 
-        R = sum sqrt(|grad x|^2 + epsilon^2)
+        R = sum beta sqrt(|grad x|^2 + epsilon^2)
 
-    For pixels of side h, beta = `beta_mm` / h and epsilon = `epsilon_per_mm` h. In 3D, the
-    gradient has a part along the axis too.
+    For pixels of side h, beta = `beta_mm` / h and epsilon = `epsilon_per_mm` h. The gradient's
+    part along the axis is multiplied by `axial`, so 0 makes the slices independent.
     """
-    h = scan.projector.geometry.pixel_mm
-    beta, epsilon, steps = settings(
-        scan, TUNED, beta_mm=beta_mm, epsilon_per_mm=epsilon_per_mm, iterations=iterations
-    )
-    if epsilon.amin() < 1e-9:
+    if epsilon_per_mm is not None and epsilon_per_mm < 1e-9:
         raise sinobench.InputError(f"epsilon_per_mm must be at least 1e-9, not {epsilon_per_mm}")
-    return sinobench.Image(
-        accelerated_em(
-            scan,
-            steps,
-            partial(penalty, beta=beta / h, epsilon=epsilon * h, axial=axial_ratio(scan)),
-        )
-    )
+    h = scan.projector.geometry.pixel_mm
+    given = {"beta_mm": beta_mm, "epsilon_per_mm": epsilon_per_mm, "axial": axial}
+    beta, epsilon, across, steps = settings(scan, "map-tv", **given, iterations=iterations)
+
+    def prior(sensitivity: Tensor, level: Tensor) -> Penalty:
+        weight = beta / h * sensitivity
+        # The pull between two slices is that of the one with the smaller weight.
+        smaller = (weight[1:] / weight[:-1]).nan_to_num(0).clamp(max=1)
+        ratios = across[:-1] * axial_ratios(scan) * smaller
+        axes = [(j, k, both_in_view(scan, j, k)) for j, k in (ROWS, COLUMNS)]
+        if ratios.any():
+            axes.append((*SLICES, ratios**2))
+        return partial(penalty, beta=weight, epsilon=epsilon * h * level, axes=axes)
+
+    return sinobench.Image(accelerated_em(scan, steps, prior))
 
 
 def penalty(
-    x: torch.Tensor, beta: torch.Tensor, epsilon: torch.Tensor, axial: float = 0
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """The gradient of beta R, and the curvature of the separable parabola that lies above it."""
-    axes = [(DOWN, UP, 1.0), (RIGHT, LEFT, 1.0)] + [(ABOVE, BELOW, axial**2)] * (axial > 0)
-    pairs = [(j, k, scale, x[j] - x[k]) for j, k, scale in axes]
-    squares = epsilon.square().expand_as(x).clone()
-    for _, k, scale, difference in pairs:
-        squares[k].addcmul_(difference, difference, value=scale)
+    x: Tensor, beta: Tensor, epsilon: Tensor, axes: list[tuple[Index, Index, Tensor]]
+) -> tuple[Tensor, Tensor]:
+    """Return the gradient of R, and the curvature of the separable parabola that lies above it.
+
+    Each of `axes` holds j, k and the factor of (x[j] - x[k])^2 in the squared gradient.
+    """
+    squares, slopes = epsilon.square().expand_as(x).clone(), []
+    for j, k, scale in axes:
+        difference = x[j] - x[k]
+        slopes.append(difference * scale)
+        squares[k].addcmul_(difference, slopes[-1])
     weight = squares.rsqrt_().mul_(beta)
 
-    gradient, curvature = torch.zeros_like(x), (4 + 2 * axial**2) * weight
-    for j, k, scale, difference in pairs:
-        pull = difference.mul_(weight[k])
-        gradient[j].add_(pull, alpha=scale)
-        gradient[k].sub_(pull, alpha=scale)
-        curvature[j].add_(weight[k], alpha=2 * scale)
+    gradient, curvature = torch.zeros_like(x), torch.zeros_like(x)
+    for (j, k, scale), slope in zip(axes, slopes, strict=True):
+        gradient[j].add_(slope.mul_(weight[k]))
+        gradient[k].sub_(slope)
+        curvature[j].addcmul_(weight[k], scale, value=2)
+        curvature[k].addcmul_(weight[k], scale, value=2)
     return gradient, curvature

@@ -40,6 +40,7 @@ REFERENCES = (
         f"full-angle {CEILING}",
         "sinobench.runs.references:ceiling",
         summary="The best classical method, with no bin missing",
+        context=True,
         volumetric=True,
     ),
 )

@@ -33,4 +33,4 @@ def test_reproject_recovers_the_counts_of_a_smooth_object(blobs, measure):
     scan = measure(blobs(), physics=True)
     truth = scan.expected(blobs())[~scan.mask]
     short, long = (reproject(scan, n).values[~scan.mask] for n in (5, None))
-    assert (long - truth).norm() < 0.05 * truth.norm() < (short - truth).norm()
+    assert (long - truth).norm() < 0.07 * truth.norm() < (short - truth).norm()

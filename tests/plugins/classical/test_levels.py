@@ -7,9 +7,11 @@ import torch
 
 import sinobench
 from sinobench_classical import tuning
-from sinobench_classical.levels import LEVELS, count_level, settings
+from sinobench_classical.levels import count_level, settings
+from sinobench_classical.resolution import resolution_mm
+from sinobench_classical.tables import LEVELS, TABLES, Table
 
-tuned = pytest.mark.parametrize("method", tuning.TABLES)
+tuned = pytest.mark.parametrize("method", TABLES)
 
 
 def assert_alike(a, b):
@@ -17,23 +19,32 @@ def assert_alike(a, b):
     assert (error <= 2e-3 * b.flatten(1).norm(dim=1)).all()
 
 
-def test_settings_are_interpolated_by_noise_equivalent_counts(blobs, measure):
+def test_settings_are_interpolated_by_noise_equivalent_counts(blobs, measure, monkeypatch):
     scan = measure(blobs().repeat(3, 1, 1), noisy=True)
     per_bin = scan.mask / scan.mask[0].sum()
     trues = torch.tensor([0, 2e4, 2 * 10**4.5])[:, None, None] * per_bin
     scan = replace(scan, sinogram=2 * trues, background=trues.where(scan.mask, 99))
-    table = {"width": (32, 16, 4, 2, 1)}
+    monkeypatch.setitem(TABLES, "made-up", Table({"steps": (32, 16, 4, 3, 2, 1)}))
     assert count_level(scan).tolist() == pytest.approx([0, 1e4, 10**4.5], rel=1e-4)
-    assert settings(scan, table, width=None)[0].flatten().tolist() == pytest.approx([32, 16, 8])
-    assert (settings(replace(scan, noisy=False), table, width=None)[0] == 1).all()
-    assert (settings(scan, table, width=7)[0] == 7).all()
+    assert settings(scan, "made-up", steps=None)[0].flatten().tolist() == pytest.approx([32, 16, 8])
+    assert (settings(replace(scan, noisy=False), "made-up", steps=None)[0] == 1).all()
+    assert (settings(scan, "made-up", steps=7)[0] == 7).all()
+
+
+def test_the_resolution_is_finer_with_more_counts_and_with_a_hot_spot(blobs, measure):
+    images = torch.tensor([0.3, 30, 0.3])[:, None, None] * blobs()
+    images[2, 10, 20] = 300
+    low, high, hot = resolution_mm(measure(images, physics=True, noisy=True))
+    assert high < 0.8 * low
+    assert hot < 0.3 * low
 
 
 @tuned
 @pytest.mark.slow
-def test_slices_are_independent_and_empty_ones_stay_finite(method, blobs, measure):
+def test_distant_slices_are_independent_and_empty_ones_stay_finite(method, blobs, measure):
     doses = torch.tensor([0, 0, 0.3, 10, 300])[:, None, None]
     scan = measure(doses * blobs(), physics=True, noisy=True)
+    scan = replace(scan, positions_mm=20.0 * torch.arange(5))
     scan.sinogram[1, 20, 16] = 1
     together = sinobench.apply(method, scan).image
     alone = torch.cat([sinobench.apply(method, scan[i : i + 1]).image for i in range(len(scan))])
@@ -87,11 +98,16 @@ def test_an_option_out_of_range_is_refused_by_name(spec, blobs, measure):
 
 
 def test_tables_cover_every_level():
-    columns = [column for table in tuning.TABLES.values() for column in table.values()]
-    assert all(len(column) == len(LEVELS) and min(column) > 0 for column in columns)
+    columns = [column for table in TABLES.values() for column in table.values.values()]
+    assert all(len(column) == len(LEVELS) + 1 and min(column[:-1]) > 0 for column in columns)
 
 
 def test_the_search_leaves_a_poor_start(blobs, measure):
-    group = measure(blobs(), physics=True), blobs()
-    best, _ = tuning.search("filtered-mlem", {"iterations": 50, "fwhm_mm": 60}, group)
-    assert best["fwhm_mm"] < 30
+    def score(options):
+        table = Table({name: (value,) * (len(LEVELS) + 1) for name, value in options.items()})
+        return tuning.psnr("filtered-mlem", table, [(measure(blobs(), physics=True), blobs())])
+
+    before = TABLES["filtered-mlem"]
+    best = tuning.search(score, {"iterations": 10, "fwhm_mm": 16, "axial": 0}, ["fwhm_mm"])
+    assert best["fwhm_mm"] < 8 and best["iterations"] == 10
+    assert TABLES["filtered-mlem"] is before

@@ -1,5 +1,6 @@
 """Each objective is written out from its definition here, and differentiated by autograd."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 import pytest
@@ -7,52 +8,55 @@ import torch
 from torch.nn.functional import pad
 
 import sinobench
-from sinobench_classical import rdp, tv
-from sinobench_classical.accelerated import BODY_MM2
 
 H = 18.75
+AXIAL = 0.5 * H / 12  # the option, times a pixel over the slices' spacing
+INSIDE = sinobench.Projector(sinobench.Geometry(32)).field_of_view
+
+
+def neighbours(x):
+    """Yield each axis, the voxels that follow one another along it, and their weight."""
+    yield 0, x[1:], x[:-1], AXIAL
+    yield 1, x[:, 1:], x[:, :-1], INSIDE[1:] & INSIDE[:-1]
+    yield 2, x[..., 1:], x[..., :-1], INSIDE[:, 1:] & INSIDE[:, :-1]
 
 
 def relative_differences(x, beta=50 / H**2, gamma=40 / H):
-    pairs = (x[:, 1:], x[:, :-1]), (x[..., 1:], x[..., :-1])
-    terms = ((a - b) ** 2 / (a + b + gamma * (a - b).abs() + 1e-12) for a, b in pairs)
-    return beta * sum(term.sum() for term in terms)
+    return beta * sum(
+        ((w * (a - b)) ** 2 / (a + b + gamma * w * (a - b).abs() + 1e-12)).sum()
+        for _, a, b, w in neighbours(x)
+    )
 
 
 def total_variation(x, beta=0.5 / H, epsilon=0.005 * H):
-    down, across = pad(x.diff(dim=1), (0, 0, 0, 1)), pad(x.diff(dim=2), (0, 1))
-    return beta * (down**2 + across**2 + epsilon**2).sqrt().sum()
+    steps = (pad(w * (a - b), (0, 0) * (2 - axis) + (0, 1)) for axis, a, b, w in neighbours(x))
+    return beta * (sum(step**2 for step in steps) + epsilon**2).sqrt().sum()
 
 
 PRIORS = pytest.mark.parametrize(
     ("spec", "prior"),
     [
-        ("map-rdp:beta_mm2=50,gamma_mm=40", relative_differences),
-        ("map-tv:beta_mm=0.5,epsilon_per_mm=0.005", total_variation),
+        ("map-rdp:beta_mm2=50,gamma_mm=40,axial=0.5", relative_differences),
+        ("map-tv:beta_mm=0.5,epsilon_per_mm=0.005,axial=0.5", total_variation),
     ],
 )
 
 
 def objective(scan, prior, x):
     rough, sensitivity = scan.mlem(2), scan.projector.adjoint(scan.factors * scan.mask)
-    unit, weight = rough.sum() * H**2 / BODY_MM2, (sensitivity * rough).sum() / rough.sum()
+    unit, weight = 6 * rough.mean(), (sensitivity * rough).sum() / rough.sum()
     expected = scan.expected(x).double()
     likelihood = (scan.sinogram * expected.log() - expected)[scan.mask].sum()
     return likelihood - weight * unit * prior(x.double() / unit)
 
 
-@pytest.mark.parametrize(
-    ("penalty", "prior"), [(rdp.penalty, relative_differences), (tv.penalty, total_variation)]
-)
-def test_a_penalty_gives_its_gradient(penalty, prior):
-    x = torch.rand(2, 7, 7, generator=torch.Generator().manual_seed(0)).add(0.1).requires_grad_()
-    gradient, _ = penalty(x.detach(), torch.tensor(3.0), torch.tensor(0.5))
-    torch.testing.assert_close(gradient, torch.autograd.grad(prior(x, 3.0, 0.5), x)[0])
-
-
 @PRIORS
+@pytest.mark.slow
 def test_the_objective_rises_to_its_maximum(spec, prior, blobs, measure):
-    scan = measure(5 * blobs(), physics=True, noisy=True)
+    # A quarter turn leaves the sensitivity and the activity, and so the weight, as they are.
+    one = measure(5 * blobs(), torch.tensor(True), physics=True, noisy=True)
+    scan = sinobench.Scan.concatenate([one, one.map(lambda v: sinobench.full_turn(v)[:, 18:54])])
+    scan = replace(scan, positions_mm=torch.tensor([0.0, 12]))
     images = [sinobench.apply(f"{spec},iterations={n}", scan).image for n in (0, 2, 6, 20, 200)]
     assert all(a < b for a, b in pairwise(objective(scan, prior, x) for x in images))
 
@@ -73,15 +77,3 @@ def test_a_weight_in_mm_smooths_alike_on_a_finer_grid(spec, prior, blobs, measur
         peaks.append(float(1 - image.max()))
     assert peaks[0] > 0.01
     assert peaks[1] == pytest.approx(peaks[0], rel=0.3)
-
-
-def test_in_3d_a_penalty_reaches_across_slices_at_their_own_spacing():
-    x = torch.rand(4, 5, 5, generator=torch.Generator().manual_seed(0)).add(0.1).requires_grad_()
-    beta, edge = torch.full((4, 1, 1), 3.0), torch.full((4, 1, 1), 0.5)
-    a, b = x[1:], x[:-1]
-    across = 3 * 2**2 * ((a - b) ** 2 / (a + b + 2 * 0.5 * (a - b).abs())).sum()
-    steps = [pad(x.diff(dim=d), (0, 0) * (2 - d) + (0, 1)) for d in range(3)]
-    variation = 3 * ((2 * steps[0]) ** 2 + steps[1] ** 2 + steps[2] ** 2 + 0.5**2).sqrt().sum()
-    for module, prior in (rdp, relative_differences(x, 3, 0.5) + across), (tv, variation):
-        gradient, _ = module.penalty(x.detach(), beta, edge, axial=2)
-        torch.testing.assert_close(gradient, torch.autograd.grad(prior, x)[0])
