@@ -42,12 +42,12 @@ TABLES = {
     ),
     "filtered-mlem": Table(
         values={
-            "iterations": (8, 14, 22, 40, 100, 150),
-            "fwhm_mm": (6, 7, 7, 8, 8, 1),
+            "iterations": (8, 14, 16, 29, 140, 150),
+            "fwhm_mm": (7.2, 7, 7, 8, 8, 1),
             "axial": (1, 1, 1, 1, 1, 0),
         },
-        with_timing={"iterations": 0.6, "fwhm_mm": 1},
-        in_3d={"iterations": 1, "fwhm_mm": 1},
+        with_timing={"iterations": 1.2, "fwhm_mm": 1},
+        in_3d={"iterations": 2, "fwhm_mm": 1},
     ),
     "map-rdp": Table(
         values={
