@@ -11,6 +11,8 @@ from sinobench_classical.levels import settings
 from sinobench_classical.slabs import in_slabs
 from sinobench_classical.slices import COLUMNS, ROWS, SLICES, Index, axial_ratios, both_in_view
 
+Axes = list[tuple[Index, Index, Tensor]]
+
 
 @in_slabs
 def reconstruct(
@@ -38,7 +40,7 @@ def reconstruct(
         # The pull between two slices is that of the one with the smaller weight.
         smaller = (weight[1:] / weight[:-1]).nan_to_num(0).clamp(max=1)
         ratios = across[:-1] * axial_ratios(scan) * smaller
-        axes = [(j, k, both_in_view(scan, j, k)) for j, k in (ROWS, COLUMNS)]
+        axes: Axes = [(j, k, both_in_view(scan, j, k)) for j, k in (ROWS, COLUMNS)]
         if ratios.any():
             axes.append((*SLICES, ratios**2))
         return partial(penalty, beta=weight, epsilon=epsilon * h * level, axes=axes)
@@ -46,9 +48,7 @@ def reconstruct(
     return sinobench.Image(accelerated_em(scan, steps, prior))
 
 
-def penalty(
-    x: Tensor, beta: Tensor, epsilon: Tensor, axes: list[tuple[Index, Index, Tensor]]
-) -> tuple[Tensor, Tensor]:
+def penalty(x: Tensor, beta: Tensor, epsilon: Tensor, axes: Axes) -> tuple[Tensor, Tensor]:
     """Return the gradient of R, and the curvature of the separable parabola that lies above it.
 
     Each of `axes` holds j, k and the factor of (x[j] - x[k])^2 in the squared gradient.
