@@ -1,5 +1,8 @@
 """Adjacent slices, and layers that let a 2D network look across them."""
 
+import math
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -9,41 +12,41 @@ import sinobench
 FARTHEST_MM = 8.5  # slices that are further apart say too little about each other
 
 
-def slab_depth(scan: sinobench.Scan) -> int:
-    """Return the most slices by which the scan divides into slabs of evenly spaced neighbours.
+class Slabs:
+    """A scan's runs of evenly spaced neighbours.
 
-    A study or a bed position is one slab, and a training batch is several. Otherwise it is 1.
+    A study or a bed position is one slab, and a training batch is several of one depth.
+
+    Attributes:
+        joined: (slices - 1,), True where a slice and the next are in one slab.
+        ranges: Each slab's slices.
+        spacing_mm: (slices,), each one's distance from its neighbours. A lone one's are far away.
     """
-    if is_oblique(scan):
-        return len(scan)
-    for depth in range(len(scan), 1, -1):
-        if len(scan) % depth == 0:
-            steps = scan.positions_mm.view(-1, depth).diff()
-            if (steps > 0).logical_and(steps <= FARTHEST_MM).all() and steps.allclose(
-                steps[:, :1].expand_as(steps), rtol=1e-2
-            ):
-                return depth
-    return 1
 
+    def __init__(self, scan: sinobench.Scan) -> None:
+        steps = scan.positions_mm.diff()
+        even = steps[1:].isclose(steps[:-1], rtol=1e-2)
+        even = F.pad(even, (1, 0)) | F.pad(even, (0, 1)) if len(steps) > 1 else True
+        self.joined = (steps > 0) & (steps <= FARTHEST_MM) & even | is_oblique(scan)
+        breaks = [0, *((~self.joined).nonzero()[:, 0] + 1).tolist(), len(scan)]
+        self.ranges = [slice(*ends) for ends in pairwise(breaks)]
+        steps = F.pad(steps.where(self.joined, FARTHEST_MM), (1, 1), value=FARTHEST_MM)
+        self.spacing_mm = steps[1:].minimum(steps[:-1])
 
-def spacing_mm(scan: sinobench.Scan, depth: int) -> Tensor:
-    """Return each slice's distance from its neighbours, (slices,). A lone one's are far away."""
-    if depth == 1:
-        return torch.full_like(scan.positions_mm, FARTHEST_MM)
-    return scan.positions_mm.view(-1, depth).diff()[:, 0].repeat_interleave(depth)
+    @property
+    def depth(self) -> int:
+        """The slices in each slab, or the most that divide them all."""
+        return math.gcd(*(each.stop - each.start for each in self.ranges))
+
+    def neighbours(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the slices before and after each. At a slab's end, a slice stands in for them."""
+        index, joined = torch.arange(len(values), device=values.device), self.joined.long()
+        return values[index - F.pad(joined, (1, 0))], values[index + F.pad(joined, (0, 1))]
 
 
 def is_oblique(scan: sinobench.Scan) -> bool:
     """Whether lines cross slices, so that the scan cannot be taken apart."""
     return bool(scan.projector.binning and scan.projector.binning.oblique)
-
-
-def neighbours(values: Tensor, depth: int) -> tuple[Tensor, Tensor]:
-    """Return the slices before and after each. At a slab's end, a slice stands in for them."""
-    slabs = values.unflatten(0, (-1, depth))
-    before = torch.cat([slabs[:, :1], slabs[:, :-1]], dim=1)
-    after = torch.cat([slabs[:, 1:], slabs[:, -1:]], dim=1)
-    return before.flatten(0, 1), after.flatten(0, 1)
 
 
 def envelope(levels: Tensor) -> Tensor:

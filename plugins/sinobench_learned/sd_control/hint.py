@@ -8,7 +8,7 @@ from torch import Tensor
 
 import sinobench
 from sinobench_learned.network import NATIVE
-from sinobench_learned.slabs import neighbours, slab_depth, spacing_mm
+from sinobench_learned.slabs import Slabs
 from sinobench_learned.start import count_level, early_mlem
 
 ITERATIONS = 100  # with momentum, at most
@@ -24,7 +24,6 @@ class Hint:
         prior: The image's projection.
         misfit: What the measured lines hold beyond that.
         missing: True for the lines that are not measured.
-        depth: How many slices each slab of neighbours has.
     """
 
     image: Tensor
@@ -32,7 +31,6 @@ class Hint:
     prior: Tensor
     misfit: Tensor
     missing: Tensor
-    depth: int = 1
 
     @classmethod
     def of_slices(cls, scan: sinobench.Scan) -> "Hint":
@@ -44,7 +42,7 @@ class Hint:
     @classmethod
     def of_volume(cls, scan: sinobench.Scan) -> "Hint":
         """Use accelerated MLEM of all tilts and time bins, smoothed to suit the counts."""
-        project, missing, depth = scan.projector, ~scan.mask, slab_depth(scan)
+        project, missing = scan.projector, ~scan.mask
         if project.binning:
             views = max(NATIVE.views, project.geometry.views)
             nearest = (torch.arange(views) * project.geometry.views / views).round().long()
@@ -53,9 +51,9 @@ class Hint:
             project = sinobench.Projector(replace(project.geometry, views=views), project.device)
         image = rough = early_mlem(scan, ITERATIONS)
         if scan.noisy:
-            image = _smoothed(scan, rough, FWHM_MM * max(count_level(scan), 1e-3) ** -0.13, depth)
+            image = _smoothed(scan, rough, FWHM_MM * max(count_level(scan), 1e-3) ** -0.13)
         prior, misfit = project(image), project(rough - image) * ~missing
-        return cls(image, project, prior, misfit, missing, depth)
+        return cls(image, project, prior, misfit, missing)
 
     def corrected(self, planes: Tensor) -> Tensor:
         """Return the image that has these missing lines in its direct planes."""
@@ -64,7 +62,7 @@ class Hint:
         return sinobench.mlem(planes, self.project, 20, start=self.image + floor, momentum=True)
 
 
-def _smoothed(scan: sinobench.Scan, images: Tensor, fwhm_mm: float, depth: int) -> Tensor:
+def _smoothed(scan: sinobench.Scan, images: Tensor, fwhm_mm: float) -> Tensor:
     """Apply a Gaussian filter in the plane, and its three middle taps across slices."""
 
     def gaussian(distance_mm: Tensor) -> Tensor:
@@ -73,6 +71,7 @@ def _smoothed(scan: sinobench.Scan, images: Tensor, fwhm_mm: float, depth: int) 
     x_mm = torch.arange(images.shape[-1], device=images.device) * scan.projector.geometry.pixel_mm
     blur = torch.nn.functional.normalize(gaussian(x_mm[:, None] - x_mm), p=1, dim=0)
     images = blur @ images @ blur.T
-    before, after = neighbours(images, depth)
-    weight = gaussian(spacing_mm(scan, depth))[:, None, None]
+    slabs = Slabs(scan)
+    before, after = slabs.neighbours(images)
+    weight = gaussian(slabs.spacing_mm)[:, None, None]
     return (images + weight * (before + after)) / (1 + 2 * weight)

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 import sinobench
 from sinobench_learned.network import NATIVE, coarsening
 from sinobench_learned.sd_control.hint import Hint
-from sinobench_learned.slabs import neighbours
+from sinobench_learned.slabs import Slabs
 
 PATCH = 4
 MARGIN_DEGREES = 6
@@ -98,7 +98,7 @@ class ResidualCodec:
         hint = F.pixel_unshuffle(torch.cat(own, 1), PATCH)
         extra = [hint[:, PATCH**2 :]]
         if volumetric:
-            others = torch.cat(neighbours(detail, self.hint.depth), 1)
+            others = torch.cat(Slabs(scan).neighbours(detail), 1)
             timed = bool(scan.projector.binning and scan.projector.binning.tof_ps)
             extra += [
                 F.pixel_unshuffle(torch.asinh(4 * (others - detail) / divisor).clamp(-5, 5), PATCH),

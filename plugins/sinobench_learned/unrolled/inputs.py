@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 import sinobench
 from sinobench_learned.network import NATIVE
-from sinobench_learned.slabs import FARTHEST_MM, envelope, is_oblique, slab_depth, spacing_mm
+from sinobench_learned.slabs import FARTHEST_MM, Slabs, envelope, is_oblique
 from sinobench_learned.unrolled.data_steps import SinogramSteps, VolumeSteps
 
 TYPICAL_AREA = 2500  # pixels; dividing a slice's total by it brings soft tissue near 1
@@ -40,11 +40,11 @@ class Inputs:
     """
 
     def __init__(self, scan: sinobench.Scan, start: Tensor, volumetric: bool) -> None:
-        self.scan, self.volumetric = scan, volumetric
-        self.depth = slab_depth(scan) if volumetric else 1
+        self.scan, self.volumetric, self.slabs = scan, volumetric, Slabs(scan)
+        self.depth = self.slabs.depth if volumetric else 1
         level = torch.maximum(start.sum((1, 2)) / TYPICAL_AREA, start.amax((1, 2)) / MAX_PEAK)
-        slabs = level.view(-1, self.depth)
-        self.scale = envelope(slabs.maximum(0.01 * slabs.amax(1, keepdim=True))).view(-1, 1, 1)
+        levels = level.view(-1, self.depth)
+        self.scale = envelope(levels.maximum(0.01 * levels.amax(1, keepdim=True))).view(-1, 1, 1)
         divisor = self.scale.where(self.scale > 0, 1)
         self.start = (start / divisor)[:, None]
         self.steps = (VolumeSteps if scan.projector.binning else SinogramSteps)(
@@ -80,7 +80,7 @@ class Inputs:
         scan, noise = self.scan, self.crop(self.steps.variance).add(1e-4).log() / 10
         pixel_mm, binning = scan.projector.geometry.pixel_mm, scan.projector.binning
         facts = [
-            (spacing_mm(scan, self.depth).clamp(1.5, FARTHEST_MM) / NATIVE.pixel_mm).log(),
+            (self.slabs.spacing_mm.clamp(1.5, FARTHEST_MM) / NATIVE.pixel_mm).log(),
             math.log(max(0.4, min(1.5, pixel_mm / NATIVE.pixel_mm))),
             min(1.5, 3 * pixel_mm / binning.sigma_mm) if binning and binning.tof_ps else 0,
             is_oblique(scan),

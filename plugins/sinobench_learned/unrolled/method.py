@@ -1,5 +1,6 @@
 """Reconstructing with a trained network."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -8,7 +9,7 @@ import torch
 import sinobench
 from sinobench_learned import WEIGHTS
 from sinobench_learned.fallback import failed_slices
-from sinobench_learned.slabs import is_oblique, slab_depth
+from sinobench_learned.slabs import Slabs, is_oblique
 from sinobench_learned.start import consistent
 from sinobench_learned.unrolled.inputs import Inputs, Mirror
 from sinobench_learned.unrolled.model import Unrolled
@@ -40,7 +41,12 @@ def reconstruct(
     """
     coarse, shrink = coarsened(scan)
     start = model.start(coarse)
-    image = _in_batches(coarse, start, model, mirrors)
+    image = torch.empty_like(start)
+    for given, kept in _batches(coarse, model.volumetric):
+        inputs = Inputs(coarse.view(given), start[given], model.volumetric)
+        total = sum([*model.images(inputs, mirror)][-1] for mirror in MIRRORS[:mirrors])
+        mean = (total * inputs.scale / mirrors).clamp_(min=0)
+        image[kept] = mean[kept.start - given.start : kept.stop - given.start]
     failed = failed_slices(coarse, image, start)
     image = enlarged(image, shrink, scan.projector)
     if failed.any():
@@ -51,15 +57,14 @@ def reconstruct(
     return sinobench.Sinogram(scan.expected(image), fallback=failed)
 
 
-def _in_batches(
-    scan: sinobench.Scan, start: torch.Tensor, model: Unrolled, mirrors: int
-) -> torch.Tensor:
-    size = len(scan) if is_oblique(scan) else SLICES_AT_ONCE.get(start.device.type, 58)
-    overlap = OVERLAP if model.volumetric and slab_depth(scan) > 1 else 0
-    image = torch.empty_like(start)
-    for first in range(0, len(scan), size):
-        part = slice(max(0, first - overlap), first + size + overlap)
-        inputs = Inputs(scan.view(part), start[part], model.volumetric)
-        total = sum([*model.images(inputs, mirror)][-1] for mirror in MIRRORS[:mirrors])
-        image[first : first + size] = (total * inputs.scale / mirrors)[first - part.start :][:size]
-    return image.clamp_(min=0)
+def _batches(scan: sinobench.Scan, volumetric: bool) -> Iterator[tuple[slice, slice]]:
+    """Yield the slices that the network is given at once, and those of them that are kept."""
+    size = len(scan) if is_oblique(scan) else SLICES_AT_ONCE.get(scan.projector.device.type, 58)
+    slabs, overlap = Slabs(scan).ranges, OVERLAP
+    if not volumetric or len(slabs) == len(scan):
+        slabs, overlap = [slice(0, len(scan))], 0
+    for slab in slabs:
+        for first in range(slab.start, slab.stop, size):
+            last = min(first + size, slab.stop)
+            given = slice(max(slab.start, first - overlap), min(last + overlap, slab.stop))
+            yield given, slice(first, last)

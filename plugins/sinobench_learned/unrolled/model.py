@@ -9,7 +9,6 @@ from torch.nn import functional as F
 
 import sinobench
 from sinobench_learned.network import Examples, Network
-from sinobench_learned.slabs import neighbours
 from sinobench_learned.start import early_mlem
 from sinobench_learned.unrolled.inputs import Inputs, Mirror
 from sinobench_learned.unrolled.regrid import coarsened
@@ -73,7 +72,7 @@ class Unrolled(Network):
             own = [x, 8 * (x - F.avg_pool2d(x, 3, 1, 1)), 4 * (x - first), 10 * steps]
             features = [patches(torch.cat(own, dim=1) / gain), maps, memory, *context]
             if self.volumetric:
-                features.append(patches(4 * (torch.cat(neighbours(x, inputs.depth), 1) - x) / gain))
+                features.append(patches(4 * (torch.cat(inputs.slabs.neighbours(x), 1) - x) / gain))
             stacked = torch.cat(features, dim=1).contiguous(memory_format=torch.channels_last)
             update, remembered = stage(stacked, inputs.depth).float().split([3 * 4, MEMORY], dim=1)
             memory = memory + remembered

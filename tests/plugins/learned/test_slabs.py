@@ -3,22 +3,27 @@ from dataclasses import replace
 import pytest
 import torch
 
-from sinobench_learned.slabs import AxialConv, envelope, slab_depth
+from sinobench import Scan
+from sinobench_learned.slabs import AxialConv, Slabs, envelope
 
 
 @pytest.mark.parametrize(
-    ("positions_mm", "depth"),
+    ("positions_mm", "after"),
     [
-        ([0, 3, 6, 9], 4),
-        ([30, 33, 0, 5], 2),
-        ([0, 3, 6, 12], 2),
-        ([0, 30, 60, 90], 1),
-        ([0, 0, 0, 0], 1),
-        ([0, 3, 60, 90], 1),
+        ([0], [0]),
+        ([0, 3], [1, 1]),
+        ([0, 3, 6, 9], [1, 2, 3, 3]),
+        ([30, 33, 36, 0, 5, 10], [1, 2, 2, 4, 5, 5]),
+        ([0, 3, 6, 12, 15, 18], [1, 2, 2, 4, 5, 5]),
+        ([0, 30, 60], [0, 1, 2]),
+        ([0, 0, 0], [0, 1, 2]),
     ],
 )
-def test_only_evenly_spaced_neighbours_make_a_slab(scan, positions_mm, depth):
-    assert slab_depth(replace(scan, positions_mm=torch.tensor(positions_mm).float())) == depth
+def test_only_evenly_spaced_neighbours_make_a_slab(scan, positions_mm, after):
+    stack = Scan.concatenate([scan[0]] * len(after))
+    slabs = Slabs(replace(stack, positions_mm=torch.tensor(positions_mm).float()))
+    assert slabs.neighbours(torch.arange(len(after)))[1].tolist() == after
+    assert slabs.depth == min(i for i, j in enumerate(after) if i == j) + 1
 
 
 def test_the_axial_layer_reaches_the_adjacent_slices_of_its_slab_and_no_other():
