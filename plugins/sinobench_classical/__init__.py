@@ -28,6 +28,7 @@ SUMMARIES = {
     "map-tv": "Penalised likelihood with total variation",
     "bowsher": "map-rdp between the voxels that look alike on the CT",
 }
+REACH = 6  # slices either way, beyond which the filter and the priors have little effect
 TUNED_ON = "phantoms (validation split)"
 
 
@@ -39,7 +40,7 @@ def _method(name: str, function: str, **fields: Any) -> sinobench.Method:
 @sinobench.hookimpl
 def sinobench_methods() -> list[sinobench.Method]:
     tuned = {"training_data": TUNED_ON, "version": "2"}
-    regularised = tuned | {"volumetric": True, "context": True}
+    regularised = tuned | {"volumetric": True, "context": True, "reach": REACH}
     return [
         _method("la-mlem", "mlem:limited_angle", baseline=True, volumetric=True),
         _method("masked-mlem", "mlem:masked", baseline=True, volumetric=True),

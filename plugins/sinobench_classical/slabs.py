@@ -5,10 +5,10 @@ from functools import wraps
 from typing import Concatenate, ParamSpec
 
 import sinobench
+from sinobench_classical import REACH
 from sinobench_classical.slices import oblique
 
 SLICES = {"cpu": 64, "cuda": 256}  # in a slab, with its margins
-MARGIN = 6  # slices at either end that only serve as neighbours
 
 P = ParamSpec("P")
 
@@ -24,9 +24,9 @@ def in_slabs(
         if len(scan) <= size or oblique(scan):
             return method(scan, *args, **options)
         images = scan.sinogram.new_empty((len(scan), *scan.projector.geometry.image_shape))
-        for first in range(0, len(scan) - 2 * MARGIN, size - 2 * MARGIN):
+        for first in range(0, len(scan) - 2 * REACH, size - 2 * REACH):
             slab = method(scan.view(slice(first, first + size)), *args, **options).values
-            skipped = MARGIN if first else 0  # the next slab overwrites this one's other margin
+            skipped = REACH if first else 0  # the next slab overwrites this one's other margin
             images[first + skipped : first + size] = slab[skipped:]
         return sinobench.Image(images)
 

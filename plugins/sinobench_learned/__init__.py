@@ -5,6 +5,7 @@ from pathlib import Path
 import sinobench
 
 WEIGHTS = Path(__file__).parent / "weights"
+REACH = 3  # slices either way, for the checkpoints whose cards ask for context
 
 
 @sinobench.hookimpl
@@ -20,6 +21,7 @@ def sinobench_methods() -> list[sinobench.Method]:
             weights=[WEIGHTS / "sd-control"],
             loader="sinobench_learned.sd_control.method:load",
             trainer="sinobench_learned.sd_control.recipes:train",
+            reach=REACH,
         ),
         sinobench.Method(
             "unrolled",
@@ -31,5 +33,6 @@ def sinobench_methods() -> list[sinobench.Method]:
             weights=[WEIGHTS / "unrolled"],
             loader="sinobench_learned.unrolled.method:load",
             trainer="sinobench_learned.unrolled.recipes:train",
+            reach=REACH,
         ),
     ]

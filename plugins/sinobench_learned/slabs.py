@@ -26,7 +26,7 @@ class Slabs:
     def __init__(self, scan: sinobench.Scan) -> None:
         steps = scan.positions_mm.diff()
         even = steps[1:].isclose(steps[:-1], rtol=1e-2)
-        even = F.pad(even, (1, 0)) | F.pad(even, (0, 1)) if len(steps) > 1 else True
+        even = F.pad(even, (1, 0)) | F.pad(even, (0, 1), value=len(steps) == 1)
         self.joined = (steps > 0) & (steps <= FARTHEST_MM) & even | is_oblique(scan)
         breaks = [0, *((~self.joined).nonzero()[:, 0] + 1).tolist(), len(scan)]
         self.ranges = [slice(*ends) for ends in pairwise(breaks)]

@@ -77,7 +77,7 @@ class Batches(Iterator[tuple[Scan, torch.Tensor]]):
         scans, truths = [], []
         for turn in count(number):
             subject = self._subject(self._study(turn), scenario.grid, turn)
-            beds = split_study(subject, context=False, timed=False)
+            beds = split_study(subject)
             bed = beds[rng.integers(len(beds))].slices
             scan, truth = self._measure([(subject, bed)], scenario, rng.random(1), number, turn)
             if not self.rebinned:

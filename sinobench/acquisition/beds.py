@@ -52,11 +52,11 @@ class Part:
         return out
 
 
-def split_study(subject: Subject, context: bool, timed: bool) -> list[Part]:
+def split_study(subject: Subject, reach: float = 0, timed: bool = False) -> list[Part]:
     """List the scans that the scored slices need.
 
     In 3D they are bed positions that overlap by half, weighted by their sensitivity, which rises
-    linearly from both ends. In 2D, a method with `context` gets every slice of the body.
+    linearly from both ends. In 2D they include the body's slices within `reach` of a scored one.
     """
     scored, grid = subject.scored, subject.geometry
     if isinstance(grid, Slab):
@@ -65,9 +65,10 @@ def split_study(subject: Subject, context: bool, timed: bool) -> list[Part]:
         beds, sensitivity = [start + z for start in starts], np.minimum(z, z[::-1]) + 0.5
         total = np.bincount(np.concatenate(beds), np.tile(sensitivity, len(beds)))
         return [Part(b, sensitivity / total[b], scored) for b in beds if np.isin(b, scored).any()]
-    body = np.arange(subject.active[0], subject.active[-1] + 1)
-    if context:
-        stacks = [scored if len(body) == len(scored) else body]
+    if reach:
+        body = np.arange(subject.active[0], subject.active[-1] + 1)
+        near = body[abs(body[:, None] - scored).min(1) <= reach]
+        stacks = [scored if len(near) == len(scored) else near]
     elif timed and len(scored) > TIMED_SLICES:
         stacks = np.split(scored, range(TIMED_SLICES, len(scored), TIMED_SLICES))
     else:

@@ -51,9 +51,9 @@ class Simulation:
 
         return CalibratedScans.load(self.subject, recording, self.scenario)
 
-    def parts(self, context: bool = False) -> list[Part]:
+    def parts(self, reach: float = 0) -> list[Part]:
         """List the scans that the scored slices need: in 3D, their bed positions."""
-        return split_study(self.subject, context, timed=self.scenario.tof_ps is not None)
+        return split_study(self.subject, reach, timed=self.scenario.tof_ps is not None)
 
     def acquire(
         self,
@@ -93,7 +93,7 @@ def acquire(
 ) -> Iterator[Acquisition]:
     """Yield each draw as one scan: of the scored slices, or in 3D of their middle bed position."""
     simulation = Simulation(subject, scenario, seed, draws)
-    parts = split_study(subject, context=False, timed=False)
+    parts = split_study(subject)
     for draw in range(draws):
         yield simulation.acquire(parts[len(parts) // 2], draw, rebinned)
 

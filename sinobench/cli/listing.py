@@ -11,7 +11,15 @@ from sinobench.plugin.registry import KINDS, Registry
 from sinobench.report.terminal import output, plain
 
 FIELDS = {
-    "methods": ("version", "citation", "training_data", "context", "volumetric", "baseline"),
+    "methods": (
+        "version",
+        "citation",
+        "training_data",
+        "context",
+        "reach",
+        "volumetric",
+        "baseline",
+    ),
     "scenarios": ("version", "hash", "settings"),
     "datasets": ("citation", "synthetic"),
     "metrics": ("version", "unit", "best"),

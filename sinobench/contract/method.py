@@ -40,6 +40,8 @@ class Method:
         baseline: Whether tables show every method's gain over this one.
         volumetric: Whether it takes data with tilts and time bins, of shape (slices, tilts, time
             bins, views, bins). Otherwise such data are rebinned to 2D sinograms for it.
+        reach: With `context`, how many slices on either side of a scored one it needs, if not all.
+            A scan may then be several slabs, which `positions_mm` tells apart.
     """
 
     name: str
@@ -54,6 +56,7 @@ class Method:
     context: bool = False
     baseline: bool = False
     volumetric: bool = False
+    reach: int | None = None
 
 
 @dataclass(frozen=True)

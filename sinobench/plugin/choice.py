@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -61,8 +62,13 @@ class Choice:
 
     @property
     def context(self) -> bool:
-        """Whether the method needs all of a study's slices at once."""
+        """Whether the method looks at neighbouring slices, so that a scan must not be split."""
         return self.method.context or bool(self.card and self.card.context)
+
+    @property
+    def reach(self) -> float:
+        """How many slices it needs on either side of each scored one."""
+        return (self.method.reach or inf) if self.context else 0
 
     @property
     def volumetric(self) -> bool:

@@ -46,8 +46,8 @@ class Draw:
         groups = defaultdict(list)
         for choice in choices:
             groups[self._needs(choice)].append(choice)
-        for (context, rebinned), group in groups.items():
-            parts = self.simulation.parts(context)
+        for (reach, rebinned), group in groups.items():
+            parts = self.simulation.parts(reach)
             if parts[0].whole and not self.simulation.scenario.binned():
                 yield from self._from_one_scan(group, parts[0], on_start)
             else:
@@ -105,13 +105,13 @@ class Draw:
             del acquisition  # freed before the next is simulated
 
     def _rerun(self, choice: Choice, added: Tensor | None, noise: int) -> Tensor:
-        context, rebinned = self._needs(choice)
+        reach, rebinned = self._needs(choice)
 
         def image(part: Part) -> Tensor:
             acquisition = self.simulation.acquire(part, self.number, rebinned, noise, added)
             return part.image(self._apply(choice, acquisition).image)
 
-        return reduce(torch.add, map(image, self.simulation.parts(context)))
+        return reduce(torch.add, map(image, self.simulation.parts(reach)))
 
     def _apply(self, choice: Choice, acquisition: Acquisition) -> Reconstruction:
         if choice.method in REFERENCES:
@@ -121,11 +121,11 @@ class Draw:
             scan.projector.prepare(len(scan))
             return apply_method(function, scan, context=choice.context)
 
-    def _needs(self, choice: Choice) -> tuple[bool, bool]:
-        """Return whether a method needs slices that are not scored, and whether rebinned data."""
+    def _needs(self, choice: Choice) -> tuple[float, bool]:
+        """Return how many neighbours of the scored slices a method needs, and if rebinned data."""
         scenario = self.simulation.scenario
-        context = choice.context and not scenario.length_mm
-        return context, not choice.volumetric and scenario.binned() is not None
+        reach = 0 if scenario.length_mm else choice.reach
+        return reach, not choice.volumetric and scenario.binned() is not None
 
     def _join(self, before: Acquisition | None, acquisition: Acquisition, part: Part) -> "Joined":
         """Add a scan's bins to those of the scored slices."""

@@ -41,6 +41,7 @@ REFERENCES = (
         "sinobench.runs.references:ceiling",
         summary="The best classical method, with no bin missing",
         context=True,
+        reach=6,
         volumetric=True,
     ),
 )

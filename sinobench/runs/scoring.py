@@ -7,6 +7,7 @@ from contextlib import redirect_stdout
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
+from math import inf
 from statistics import fmean
 
 import torch
@@ -69,7 +70,7 @@ def score(
     slabs = whole if files else _slab_ranges(plan, subject, scenario)
     groups = defaultdict(list)
     for choice in choices:
-        groups[len(slabs) > 1 and not choice.context].append(choice)
+        groups[len(slabs) > 1 and choice.reach < inf].append(choice)
     for in_slabs, group in groups.items():
         pending = {choice: _Scores(plan.sampling.draws) for choice in group}
         for draw, shares in _draws(plan, subject, scenario, slabs if in_slabs else whole):

@@ -114,7 +114,7 @@ class _SomeScans(Simulation):
 
     chosen: list[Part] = field(kw_only=True)
 
-    def parts(self, context: bool = False) -> list[Part]:
+    def parts(self, reach: float = 0) -> list[Part]:
         return self.chosen
 
 
@@ -154,13 +154,13 @@ def view_slice(
     one, reference = replace(subject, scored=np.array([index])), REFERENCE_CHOICES[0]
     target, focus = _target(one)
     row = focus[0] if scenario.length_mm else None
-    groups: dict[bool, list[Choice]] = {False: [reference], True: []}
+    groups: dict[float, list[Choice]] = {0: [reference]}
     for choice in choices:
-        groups[choice.context and not scenario.length_mm].append(choice)
+        groups.setdefault(0 if scenario.length_mm else choice.reach, []).append(choice)
 
     answers, failures = {}, []
-    for context, group in groups.items():
-        simulation = _scans_holding(one, scenario, context, seed, draws)
+    for reach, group in groups.items():
+        simulation = _scans_holding(one, scenario, reach, seed, draws)
         place = int(np.searchsorted(simulation.subject.scored, index))
         for choice, made in Draw(simulation, draw - 1).reconstruct(group):
             try:
@@ -199,10 +199,10 @@ def typical_slice(subject: Subject) -> int:
 
 
 def _scans_holding(
-    one: Subject, scenario: Scenario, context: bool, seed: int, draws: int
+    one: Subject, scenario: Scenario, reach: float, seed: int, draws: int
 ) -> Simulation:
     """Simulate the scans that a subject's one scored slice needs, and keep all their slices."""
-    parts = split_study(one, context, timed=False)
+    parts = split_study(one, reach)
     slices, shares = _slices_of(parts)
     chosen = [Part(p.slices, p.weights / shares[p.slices - slices[0]], slices) for p in parts]
     if len(parts) == 1:  # nothing to join, so a method's samples are kept
@@ -228,7 +228,7 @@ def _target(one: Subject) -> tuple[np.ndarray, tuple[int, int]]:
 
 def _coronal(one: Subject, row: int, full: MethodSlice) -> Coronal:
     assert full.coronal is not None
-    slices, shares = _slices_of(split_study(one, context=False, timed=False))
+    slices, shares = _slices_of(split_study(one))
     final = np.isclose(shares, 1)
     truth, body = one.activity[slices, row].numpy(), one.outline(slices)[:, row].numpy()
     lesions = lesion_labels(replace(one, scored=slices))[:, row] > 0

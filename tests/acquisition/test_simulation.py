@@ -217,6 +217,16 @@ def test_a_method_with_context_gets_its_true_neighbours_whichever_slices_are_sco
     assert slice_psnr(2) == slice_psnr(None)[1::2]
 
 
+def test_a_method_with_a_reach_gets_only_so_many_neighbours(tiny):
+    def record(scan):
+        seen.extend(scan.positions_mm.tolist())
+        return sinobench.Image(scan.mlem())
+
+    seen, method = [], Method("m", record, context=True, reach=1)
+    execute(Request(method, tiny.NOISY, tiny.BLOBS, patients=1, slices=1).plan(), None)
+    assert seen == [3, 6, 9]
+
+
 def test_a_method_must_keep_to_one_track_in_every_draw(tiny):
     calls = itertools.count()
 

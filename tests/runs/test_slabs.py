@@ -94,6 +94,18 @@ def test_a_method_with_context_gets_all_slices_beside_one_that_gets_slabs(score)
     assert [result.slices for result in found.values()] == [10, 10]
 
 
+def test_a_method_with_a_reach_gets_each_slab_with_its_neighbours(score):
+    def smoothed(scan):
+        seen.append(len(scan))
+        image = scan.mlem()
+        return sinobench.Image((image + torch.cat([image[:1], image[:-1]])) / 2)
+
+    seen, method = [], sinobench.Method("whole", smoothed, context=True)
+    found, _ = score([method, replace(method, name="near", reach=1)])
+    assert seen[0] == 10 > max(seen[1:])
+    assert found["near"].metrics == pytest.approx(found["whole"].metrics, rel=1e-4)
+
+
 @pytest.mark.parametrize("error", [ValueError, sinobench.Unsupported])
 def test_a_method_that_refuses_a_later_slab_gets_no_score(score, error):
     def refuse(scan):
@@ -109,4 +121,4 @@ def test_a_method_that_refuses_a_later_slab_gets_no_score(score, error):
 
 def test_the_ceiling_is_given_the_slices_that_its_method_needs():
     method = Request(CEILING, "gap60").plan().choices[0].method
-    assert REFERENCE_CHOICES[-1].method.context == method.context
+    assert REFERENCE_CHOICES[-1].reach == method.reach

@@ -7,7 +7,7 @@ from typing import Literal
 import torch
 
 import sinobench
-from sinobench_learned import WEIGHTS
+from sinobench_learned import REACH, WEIGHTS
 from sinobench_learned.fallback import failed_slices
 from sinobench_learned.slabs import Slabs, is_oblique
 from sinobench_learned.start import consistent
@@ -16,7 +16,6 @@ from sinobench_learned.unrolled.model import Unrolled
 from sinobench_learned.unrolled.regrid import coarsened, enlarged
 
 SLICES_AT_ONCE = {"cpu": 26, "cuda": 250}  # on a CPU, larger batches fall out of the cache
-OVERLAP = 3  # slices of context beyond each end of a batch
 MIRRORS = Mirror(), Mirror(x=True, z=True), Mirror(y=True, z=True), Mirror(x=True, y=True)
 
 
@@ -60,7 +59,7 @@ def reconstruct(
 def _batches(scan: sinobench.Scan, volumetric: bool) -> Iterator[tuple[slice, slice]]:
     """Yield the slices that the network is given at once, and those of them that are kept."""
     size = len(scan) if is_oblique(scan) else SLICES_AT_ONCE.get(scan.projector.device.type, 58)
-    slabs, overlap = Slabs(scan).ranges, OVERLAP
+    slabs, overlap = Slabs(scan).ranges, REACH
     if not volumetric or len(slabs) == len(scan):
         slabs, overlap = [slice(0, len(scan))], 0
     for slab in slabs:
