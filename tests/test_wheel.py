@@ -16,6 +16,8 @@ def test_the_wheel_runs_from_any_folder_with_its_weights(tmp_path):
     subprocess.run(build, check=True)
     installed = tmp_path / "site-packages"
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(installed)
+    for name in ("counts.npz", "attenuation.nii.gz", "checksum.json"):
+        assert len(list(installed.glob(f"sinobench_datasets/gate/*/{name}"))) == 6
     program = (
         "import sys, sinobench_learned as learned, sinobench.cli;"
         "print(learned.WEIGHTS, sinobench.__file__, file=sys.stderr); sinobench.cli.main()"

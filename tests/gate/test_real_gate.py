@@ -50,6 +50,8 @@ def test_a_file_in_ras_order_comes_back_in_its_place(cli, small, tmp_path, monke
     data = sinobench.open_dataset("out")
     scan, truth = sinobench.simulate(data.load("anna", data.scenario.grid), data.scenario)
     assert scan.sinogram.sum() > 0.9 * totals["coincidences"]  # so the gaps are in their place
+    estimated = float((scan.background * scan.mask).sum() / scan.sinogram.sum())
+    assert estimated == pytest.approx(totals["scattered"] / totals["coincidences"], abs=0.03)
     image = scan.mlem().numpy()
     hot = ndimage.gaussian_filter(image, 1)[2:-2]
     centre = np.add(ndimage.center_of_mass(hot > hot.max() / 2), [2 - 5.5, -16, -16])
