@@ -1,5 +1,6 @@
 """A study's recorded coincidences as acquisitions that can be scored against its truth."""
 
+import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -7,11 +8,13 @@ import numpy as np
 import torch
 
 from sinobench.acquisition.acquisition import Acquisition
+from sinobench.acquisition.measured.background.summary import CHECK
 from sinobench.acquisition.measured.binned import save_binned
 from sinobench.acquisition.measured.coincidences import from_events
 from sinobench.acquisition.measured.load import Rebinning, load_acquisition
 from sinobench.acquisition.measured.placement import check_placement
 from sinobench.acquisition.measured.stacks import measured_total
+from sinobench.acquisition.measured.timing import NO_TIMES
 from sinobench.acquisition.noise import seed_from
 from sinobench.acquisition.subject import Subject
 from sinobench.contract.scan import Scan
@@ -24,7 +27,7 @@ from sinobench.scanners.acceptance import stopping_gain
 from sinobench.scanners.recorded import check_recorded_in
 from sinobench.scanners.scenario import Scenario
 
-END_TOLERANCE = 0.05  # the share of the scenario's length that the detectors may lack at each end
+END_TOLERANCE = 0.02  # the share of the scenario's length that the detectors may lack at each end
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +57,11 @@ class CalibratedScans:
             rebinning = _onto_bed(scenario)
         tissue = read_gate_image(recording.attenuation, "ct", recording.centred)
         measured = load_acquisition(path, scenario, rebinning, volumetric=True, attenuation=tissue)
+        if NO_TIMES in measured.notes:
+            raise InputError(f"{path} has no times; give a scenario without tof_ps")
+        for note in measured.notes:
+            if note.endswith(CHECK):
+                logging.getLogger("sinobench").warning("%s: %s", subject.study, note)
 
         def normalised(scan: Scan, gain: float = 1.0) -> Scan:
             gains = torch.from_numpy(

@@ -48,6 +48,8 @@ def simulate(
     """Record coincidences that `run --data DIR` scores. The same command again resumes."""
     registry = Registry(plugin)
     scanner, dataset = in_3d(registry.scenario(scenario)), registry.dataset(data)
+    if data not in registry.datasets and out.resolve().is_relative_to(Path(data).resolve()):
+        raise InputError(f"{out} lies within the data; give another --out")
     known = dataset.studies(one_of("split", split, ("test", "validation")))
     studies = [one_of(f"{split} study", name, known) for name in dict.fromkeys(study or known)]
     chosen = list(dict.fromkeys(map(patient_of, studies)))[:patients]
@@ -79,7 +81,6 @@ def simulate(
                     f"{total / max(totals['cpu_seconds'], 0.1):,.0f} a CPU second"
                 )
     if len(errors) < len(studies):
-        say(
-            f"Score them with: sinobench run --data {shlex.quote(str(out))} --split {split} -m osem"
-        )
+        folder = shlex.quote(f"./{out}" if str(out) in registry.datasets else str(out))
+        say(f"Score them with: sinobench run --data {folder} --split {split} -m osem")
     options.exit_on(errors)

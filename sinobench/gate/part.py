@@ -8,10 +8,11 @@ from math import hypot, inf
 
 import numpy as np
 
+from sinobench.acquisition.measured.background.compton import ANNIHILATION_KEV, energy_sigma_kev
 from sinobench.gate.detectors import DEPTH_MM, Detectors, detectors_of
 from sinobench.gate.patient import Patient
-from sinobench.gate.readout import Columns, Singles, energy_sigma_kev, read_out, sort_coincidences
-from sinobench.gate.transport import ANNIHILATION_KEV, gate_version, track
+from sinobench.gate.readout import Columns, Singles, read_out, sort_coincidences
+from sinobench.gate.transport import gate_version, track
 from sinobench.scanners.scenario import Scenario
 
 CHUNK, SAMPLE = 250_000, 10_000
@@ -129,7 +130,8 @@ class Part:
         geometry, low_kev = self.scenario.geometry, self.scenario.energy_window_kev[0]
         across_mm = max(2 * self.detectors.radius_mm, (geometry.pixels + 1) * geometry.pixel_mm)
         # Outside the detectors, a photon is stopped once it is too weak to be recorded.
-        least_kev = low_kev - 3 * float(energy_sigma_kev(self.scenario, ANNIHILATION_KEV))
+        sigma_kev = energy_sigma_kev(self.scenario.energy_resolution, ANNIHILATION_KEV)
+        least_kev = low_kev - 3 * float(sigma_kev)
         return {
             "size_mm": [mm + DEPTH_MM for mm in (across_mm, across_mm, self.detectors.length_mm)],
             "detectors": self.detectors.solids(),

@@ -5,8 +5,9 @@ from math import sqrt
 
 import numpy as np
 
+from sinobench.acquisition.measured.background.compton import energy_sigma_kev
 from sinobench.gate.detectors import Detectors
-from sinobench.gate.transport import ANNIHILATION_KEV, Hits
+from sinobench.gate.transport import Hits
 from sinobench.scanners.scenario import Scenario
 from sinobench.tomography.binning import FWHM_PER_SIGMA
 
@@ -41,10 +42,6 @@ class Singles:
         )
 
 
-def energy_sigma_kev(scenario: Scenario, energy_kev: float | np.ndarray) -> np.ndarray:
-    return scenario.energy_resolution * np.sqrt(ANNIHILATION_KEV * energy_kev) / FWHM_PER_SIGMA
-
-
 def read_out(
     hits: Hits,
     starts: np.ndarray,
@@ -59,7 +56,7 @@ def read_out(
     """
     photons, first, photon = np.unique(hits.photons, return_index=True, return_inverse=True)
     energy_kev = np.bincount(photon, hits.energies_kev)
-    measured_kev = rng.normal(energy_kev, energy_sigma_kev(scenario, energy_kev))
+    measured_kev = rng.normal(energy_kev, energy_sigma_kev(scenario.energy_resolution, energy_kev))
     low, high = scenario.energy_window_kev
     kept = (energy_kev > 0) & (low <= measured_kev) & (measured_kev <= high)
     photons, first = photons[kept], first[kept]

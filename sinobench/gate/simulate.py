@@ -115,7 +115,9 @@ class GateJob:
         return stored
 
     def _is_finished(self, record: Record | None) -> bool:
-        return bool(record and record.totals and record.totals["coincidences"] >= self.coincidences)
+        if not (record and record.totals and record.totals["coincidences"] >= self.coincidences):
+            return False
+        return any((self.folder(record.study) / name).exists() for name in (EVENTS, COUNTS))
 
     def _with_counts(self, record: Record) -> Record:
         folder = self.folder(record.study)

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 import uproot
 
+from sinobench.acquisition.measured.background.compton import ANNIHILATION_KEV
 from sinobench.errors import InputError, require
 
-ANNIHILATION_KEV = 511.0
 SCRIPT = Path(__file__).with_name("geant4.py")
 # Without this, Geant4's libraries do not load on Linux.
 VARIABLES = {"GLIBC_TUNABLES": "glibc.rtld.optional_static_tls=2000000"}

@@ -122,7 +122,13 @@ class Registry:
             from sinobench.io.images.dataset import open_dataset
 
             return with_cached_fingerprints(open_dataset(path), path)
-        return self._find("data set or path", str(name), self.datasets)
+        dataset = self._find("data set or path", str(name), self.datasets)
+        if dataset.recorded and any(path.glob("**/*.root")):
+            raise InputError(
+                f"{name} is both a data set and a folder here. For the folder give ./{name}, "
+                "and for the data set work in another folder"
+            )
+        return dataset
 
     def source(self, kind: str, name: str) -> list[Path]:
         """The plugin file that registered a name, or the files of the package that did."""

@@ -137,6 +137,36 @@ def test_a_folder_that_lacks_something_says_what(small, own, spoil, cause):
         scores(own, scenario=small.scenario)
 
 
+def test_a_reconstruction_in_the_folder_is_never_taken_for_the_source(small, own):
+    shutil.copy((own / "source.nii.gz").rename(own / "nema.nii.gz"), own / "image.nii.gz")
+    with pytest.raises(sinobench.InputError, match="could each be its source"):
+        sinobench.open_dataset(own)
+
+
+def test_an_attenuation_image_beside_the_source_is_refused(small, own):
+    small.save(
+        own / "mu.nii.gz", read_nifti(own / "mu.nii.gz", "ct").values, shift_mm=(150, 140, 0)
+    )
+    with pytest.raises(sinobench.InputError, match="not aligned"):
+        scores(own, scenario=small.scenario)
+
+
+def test_a_cropped_mask_moves_with_a_source_that_is_centred(original, small, own):
+    for path in own.glob("*.nii.gz"):
+        small.save(path, read_nifti(path, "ct").values, shift_mm=(160, 160, 55))
+    mask = nibabel.load(own / "lesions.nii.gz").slicer[16:, :18]
+    nibabel.save(nibabel.Nifti1Image(np.array(mask.dataobj), mask.affine), own / "lesions.nii.gz")
+    volume = sinobench.open_dataset(own).load("anna", sinobench.Geometry())
+    assert volume.lesions.any()
+    assert np.array_equal(volume.lesions, volume.activity > 2)
+
+
+def test_a_folder_named_like_the_shipped_set_is_not_passed_over(cli, simulated):
+    simulated.rename(simulated.with_name("gate"))
+    done = cli("run", "--data", "gate", "-m", "osem")
+    assert done.code == 2 and "./gate" in done.err
+
+
 def test_a_scenario_longer_than_the_detectors_is_refused(small, own, tmp_path):
     (path := tmp_path / "long.toml").write_text(small.scenario.read_text().replace("120", "200"))
     with pytest.raises(sinobench.InputError, match="z = -58 to 58 mm"):

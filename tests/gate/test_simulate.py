@@ -52,6 +52,20 @@ def test_a_stopped_simulation_resumes_to_the_same_events(cli, small, tracked, mo
     assert not np.array_equal(events("other")["GlobalTime2"][:99], whole["GlobalTime2"][:99])
 
 
+def test_deleted_events_are_joined_again_from_the_parts(cli, small, tracked, simulated):
+    before = events(simulated)
+    for name in ("events.root", "counts.npz"):
+        (simulated / "anna" / name).unlink()
+    assert cli(*small.command, "--coincidences", 30_000, "--out", simulated).code == 0
+    np.testing.assert_equal(events(simulated), before)
+    assert not tracked
+
+
+def test_it_never_writes_among_the_scans(cli, small, tracked):
+    done = cli(*small.command, "--out", small.command[3] / "simulated")
+    assert done.code == 2 and "within the data" in done.err
+
+
 def test_a_larger_budget_adds_to_what_is_there(cli, small, tracked, simulated):
     before = events(simulated)["GlobalTime2"]
     assert cli(*small.command, "--coincidences", 34_000, "--out", simulated).code == 0

@@ -19,10 +19,19 @@ def read_gate_image(path: Path, role: str, centred: bool) -> GridImage:
     """Read an image. If `centred`, put its middle on the origin, as GATE does by default."""
     with naming(path):
         image = read_metaimage(path, role) if is_metaimage(path) else read_image_file(path, role)
-    if not centred:
+    return moved(image, centring_mm(image.grid)) if centred else image
+
+
+def centring_mm(grid: Grid) -> np.ndarray:
+    """Return the shift that puts a grid's middle on the origin."""
+    return np.asarray(-grid.affine[:3] @ [*np.subtract(grid.shape, 1) / 2, 1])
+
+
+def moved(image: GridImage, shift_mm: np.ndarray) -> GridImage:
+    if not shift_mm.any():
         return image
     affine = image.grid.affine.copy()
-    affine[:3, 3] = -affine[:3, :3] @ np.subtract(image.grid.shape, 1) / 2
+    affine[:3, 3] += shift_mm
     return GridImage(image.values, Grid(image.grid.shape, affine))
 
 

@@ -7,17 +7,23 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sinobench.contract.dataset import SPLITS, Dataset, patient_of
-from sinobench.contract.volume import Recording, Volume
+from sinobench.contract.volume import WATER_PER_MM, Recording, Volume
 from sinobench.errors import InputError, naming, one_of
 from sinobench.files import hash_files, hash_values
 from sinobench.io.gate_folder import COUNTS, EVENTS, RECORD, Record
 from sinobench.io.grid import GridImage, bed_grid, regrid
-from sinobench.io.images.gate_images import gate_image_files, misses_origin, read_gate_image
+from sinobench.io.images.gate_images import (
+    centring_mm,
+    gate_image_files,
+    misses_origin,
+    moved,
+    read_gate_image,
+)
 from sinobench.io.images.image_files import is_image_file
 from sinobench.io.images.metaimage import is_metaimage
 from sinobench.io.images.names import read_name
 from sinobench.io.images.study import absolute, is_hidden, log, warn_left_out
-from sinobench.io.images.words import words_of
+from sinobench.io.images.words import ROLES, words_of
 from sinobench.tomography.geometry import Geometry, Slab
 
 ROLE_WORDS = {"pet": {"activity", "source", "emission"}, "ct": {"mu", "phantom"}}
@@ -39,14 +45,16 @@ class GateStudy:
     def load(self, geometry: Geometry) -> Volume:
         """Read the truth. In a 3D scenario, it is put where it was in the scanner."""
         from sinobench.io.images.attenuation import to_attenuation_per_mm
-        from sinobench.io.images.load import clean_activity, lesions_on
+        from sinobench.io.images.load import check_aligned, clean_activity, lesions_on
         from sinobench.tomography.matrix import field_of_view
 
         paths, record = self.images, self.record
         if centred := misses_origin((tissue := read_gate_image(paths["ct"], "ct", False)).grid):
             log.warning("%s: its origin is not GATE's, so the images are centred", paths["ct"])
             tissue = read_gate_image(paths["ct"], "ct", centred)
-        source = read_gate_image(paths["pet"], "ct", centred)  # it may hold only 0 and 1
+        source = read_gate_image(paths["pet"], "ct", False)  # it may hold only 0 and 1
+        shift_mm = centring_mm(source.grid) * centred
+        source = moved(source, shift_mm)
         with naming(paths["pet"]):
             clean_activity(source.values)
             if isinstance(geometry, Slab):
@@ -57,9 +65,11 @@ class GateStudy:
         with naming(paths["ct"]):
             to_attenuation_per_mm(tissue.values, out=tissue.values)
             per_mm = regrid(tissue, source.grid)
+            if not record and per_mm.max() > WATER_PER_MM / 2:
+                check_aligned(per_mm, source.values)
         lesions = None
         if path := paths.get("mask"):
-            mask = read_gate_image(path, "mask", centred)
+            mask = moved(read_gate_image(path, "mask", False), shift_mm)  # it may be cropped
             with naming(path):
                 lesions = lesions_on(source, mask, path)
         units = record.units if record else "SUV" if read_name(paths["pet"]).in_suv else None
@@ -181,7 +191,7 @@ def _candidates(paths: Sequence[Path], role: str) -> list[Path]:
         own = next((each for each, known in ROLE_WORDS.items() if words & known), None)
         if name.role != "pet":
             stated += [path] * (name.role == role)
-        elif own or name.words:
+        elif own or "pet" in map(ROLES.get, name.words):
             stated += [path] * ((own or "pet") == role)
         else:
             unstated += [path] * (role == "pet")

@@ -140,6 +140,10 @@ def _attenuation(files: tuple[Path, ...], pet: GridImage) -> np.ndarray:
         raise InputError(f"it covers {coverage:.0%} of the activity and is not used")
     to_attenuation_per_mm(ct.values, out=ct.values, hounsfield=hounsfield)
     per_mm = regrid(ct, pet.grid)
-    if np.vdot(per_mm, pet.values) < MIN_DENSITY * WATER_PER_MM * pet.values.sum():
-        raise InputError("it shows air where the activity is, so it is not aligned with the PET")
+    check_aligned(per_mm, pet.values)
     return per_mm
+
+
+def check_aligned(per_mm: np.ndarray, activity: np.ndarray) -> None:
+    if np.vdot(per_mm, activity) < MIN_DENSITY * WATER_PER_MM * activity.sum():
+        raise InputError("it shows air where the activity is, so it is not aligned with the PET")

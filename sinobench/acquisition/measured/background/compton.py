@@ -42,9 +42,14 @@ def klein_nishina(shift: np.ndarray, kev: np.ndarray | float = ANNIHILATION_KEV)
     return kept**2 * (kept + 1 / kept - shift * (2 - shift)) / 2
 
 
+def energy_sigma_kev(resolution: float, kev: float | np.ndarray) -> np.ndarray:
+    """Return the spread of the measured energy, from its FWHM at 511 keV as a share of that."""
+    return resolution * np.sqrt(ANNIHILATION_KEV * kev) / FWHM_PER_SIGMA
+
+
 def detection(kev: np.ndarray, window_kev: tuple[float, float], resolution: float) -> np.ndarray:
     """Return the chance that a crystal absorbs a photon and measures it within the window."""
-    sigma = max(resolution, 1e-6) * np.sqrt(ANNIHILATION_KEV * kev) / FWHM_PER_SIGMA
+    sigma = energy_sigma_kev(max(resolution, 1e-6), kev)
     within = ndtr((window_kev[1] - kev) / sigma) - ndtr((window_kev[0] - kev) / sigma)
     return within * (EFFICIENCY * (ANNIHILATION_KEV / kev) ** EFFICIENCY_EXPONENT).clip(max=1)
 

@@ -7,6 +7,8 @@ from sinobench.acquisition.measured.stacks import RawData, measured_total
 from sinobench.contract.scan import Scan
 from sinobench.scanners.scenario import Scenario
 
+CHECK = "check the energy window and the map"  # ends the note on an estimate that is in doubt
+
 
 class Fractions(NamedTuple):
     """Shares of the measured counts. None means that one was not estimated."""
@@ -46,14 +48,12 @@ def completed_model(
 
 def _scatter_note(result: Corrected, scenario: Scenario) -> str:
     if result.scale == 0:
-        return "Scatter: none, since the counts do not show what the attenuation image would give"
+        return f"Scatter: none, since the counts do not show what the map would give; {CHECK}"
     window = "{:g} to {:g} keV".format(*scenario.energy_window_kev)
     note = f"Scatter: {result.scatter_fraction:.1%} of the counts, simulated for {window}"
     if result.scale == 1:
         return note
-    return (
-        f"{note} and scaled by {result.scale:.2g} to fit them; check the energy window and the map"
-    )
+    return f"{note} and scaled by {result.scale:.2g} to fit them; {CHECK}"
 
 
 def _randoms_note(share: float, delayed: bool) -> str:
