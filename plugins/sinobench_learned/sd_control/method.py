@@ -26,7 +26,7 @@ def complete(
     model: SdControl,
     steps: int | None = None,
     samples: int | None = None,
-    iterations: int = 100,
+    iterations: int = 300,
 ) -> sinobench.Sinogram:
     """Predict the counts in every bin, shaped like the scan's.
 

@@ -23,7 +23,7 @@ def compact(width: int = 64) -> SdControl:
 
 def compact_3d(width: int = 64) -> SdControl:
     """Build one that also takes tilts, time bins and neighbouring planes."""
-    return _compact(width, 6 * PATCH**2 + 1, steps=2, samples=2, volumetric=True)
+    return _compact(width, 6 * PATCH**2 + 1, steps=2, samples=1, volumetric=True)
 
 
 def _compact(width: int, inputs: int, **settings: int) -> SdControl:
