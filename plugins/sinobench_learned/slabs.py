@@ -27,7 +27,7 @@ class Slabs:
         steps = scan.positions_mm.diff()
         even = steps[1:].isclose(steps[:-1], rtol=1e-2)
         even = F.pad(even, (1, 0)) | F.pad(even, (0, 1), value=len(steps) == 1)
-        self.joined = (steps > 0) & (steps <= FARTHEST_MM) & even | is_oblique(scan)
+        self.joined = (steps > 0) & (steps <= FARTHEST_MM) & even | scan.projector.oblique
         breaks = [0, *((~self.joined).nonzero()[:, 0] + 1).tolist(), len(scan)]
         self.ranges = [slice(*ends) for ends in pairwise(breaks)]
         steps = F.pad(steps.where(self.joined, FARTHEST_MM), (1, 1), value=FARTHEST_MM)
@@ -42,11 +42,6 @@ class Slabs:
         """Return the slices before and after each. At a slab's end, a slice stands in for them."""
         index, joined = torch.arange(len(values), device=values.device), self.joined.long()
         return values[index - F.pad(joined, (1, 0))], values[index + F.pad(joined, (0, 1))]
-
-
-def is_oblique(scan: sinobench.Scan) -> bool:
-    """Whether lines cross slices, so that the scan cannot be taken apart."""
-    return bool(scan.projector.binning and scan.projector.binning.oblique)
 
 
 def envelope(levels: Tensor) -> Tensor:

@@ -22,5 +22,9 @@ def consistent(scan: sinobench.Scan, image: Tensor, iterations: int) -> Tensor:
         raise sinobench.InputError(f"iterations must not be negative, and is {iterations}")
     if scan.noisy or not iterations:
         return image
-    floor = 0.02 * image.mean((1, 2), keepdim=True)  # MLEM cannot lift a pixel from zero
-    return scan.mlem(iterations, start=image + floor, momentum=True)
+    return scan.mlem(iterations, start=lifted(image), momentum=True)
+
+
+def lifted(images: Tensor) -> Tensor:
+    """Add a floor to a start image, since MLEM cannot lift a pixel from zero."""
+    return images + 0.02 * images.mean((1, 2), keepdim=True)

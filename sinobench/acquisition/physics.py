@@ -103,7 +103,7 @@ def _survival_and_scatter(
     scatter = 0 * survival
     if not (scenario.attenuation or scenario.background):
         return survival, scatter
-    if len(picks) == 1 and same_in_all_slices(picks[0][0], scenario) and not _oblique(project):
+    if len(picks) == 1 and same_in_all_slices(picks[0][0], scenario) and not project.oblique:
         picks = [(subject, part[:1]) for subject, part in picks]
     lines = project.untimed() if isinstance(project, VolumeProjector) else project
     depth = lines(stacked([subject.attenuation(part) for subject, part in picks]))
@@ -116,10 +116,6 @@ def _survival_and_scatter(
         for out, plane in zip(scatter, through, strict=True):
             out.copy_((1 - plane) @ blur)
     return through if scenario.attenuation else survival, scatter
-
-
-def _oblique(project: Projector) -> bool:
-    return project.binning is not None and project.binning.oblique
 
 
 def _scatter_in_time(project: VolumeProjector) -> Tensor:

@@ -1,5 +1,6 @@
 """Loading studies in other processes, so that training on a GPU need not wait for them."""
 
+import signal
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from itertools import islice
@@ -19,7 +20,9 @@ class Prefetcher:
 
     def __init__(self, data: Dataset, workers: int, setup: Callable[[], object]) -> None:
         self.data, self.ahead = data, 2 * workers
-        self._pool = ProcessPoolExecutor(workers, initializer=setup, env={"OMP_NUM_THREADS": "1"})
+        self._pool = ProcessPoolExecutor(
+            workers, initializer=_start, initargs=(setup,), env={"OMP_NUM_THREADS": "1"}
+        )
         self._pending: dict[Key, Future[Volume]] = {}
 
     def load(self, key: Key, upcoming: Iterable[Key]) -> Volume:
@@ -29,3 +32,10 @@ class Prefetcher:
             for each in dict.fromkeys([key, *islice(upcoming, self.ahead)])
         }
         return self._pending.pop(key).result()
+
+
+def _start(setup: Callable[[], object]) -> None:
+    """Leave Ctrl-C and SIGTERM to the trainer, which still needs this step's studies to save."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    setup()

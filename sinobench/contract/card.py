@@ -26,6 +26,8 @@ class Card:
         context: Whether these weights look at neighbouring slices, as in `Method`.
         volumetric: Whether they take tilts and time bins, as in `Method`. A method whose
             checkpoints differ in either leaves it to their cards.
+        lineage: The trainings that made the weights it started from, first to last. Each has its
+            `data`, and whatever else describes it.
     """
 
     method: str
@@ -35,6 +37,12 @@ class Card:
     details: dict[str, Any] = field(default_factory=dict)
     context: bool = False
     volumetric: bool = False
+    lineage: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def all_data(self) -> str:
+        """The data sets of this training, and of the earlier ones in its `lineage`."""
+        return ", ".join(dict.fromkeys([*(each["data"] for each in self.lineage), self.data]))
 
     def write(self, folder: Path) -> None:
         with replacing(folder / NAME) as path:

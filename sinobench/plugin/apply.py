@@ -60,7 +60,7 @@ def apply_method(
     GPU's memory runs out, the batch is halved.
     """
     projector = scan.projector
-    together = context or bool(projector.binning and projector.binning.oblique)
+    together = context or projector.oblique
     size = len(scan) if together else batch_size or batch_size_on(projector.device)
     image = scan.sinogram.new_empty((len(scan), *projector.geometry.image_shape))
     done, batches, fills, fallback = 0, [], scan.sinogram, None

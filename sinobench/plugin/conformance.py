@@ -56,9 +56,9 @@ def _findings(choice: Choice, scenario: Scenario, device: torch.device) -> Itera
     subject = Subject.prepare("check", _volume(scenario.grid), scenario.grid, None, device)
     draws = acquire(subject, scenario, draws=2, rebinned=not choice.volumetric)
     scan, other = (acquisition.scan for acquisition in draws)
-    checks, binning = _Checks(choice.load(device), scan, other), scan.projector.binning
+    checks = _Checks(choice.load(device), scan, other)
     for number, (name, check) in enumerate(CHECKS.items()):
-        if check is _Checks.ignores_batch and (choice.context or (binning and binning.oblique)):
+        if check is _Checks.ignores_batch and (choice.context or scan.projector.oblique):
             yield Finding(scenario.name, name, "skipped", "the method gets all slices at once")
             continue
         try:

@@ -157,7 +157,7 @@ class Plan:
             "version": str(method.version),
             "summary": method.summary,
             "citation": method.citation,
-            "training_data": card.data if card else method.training_data,
+            "training_data": card.all_data if card else method.training_data,
             "data_summary": self.data.summary,
             "data_citation": self.data.citation,
             **({"data_note": RECORDED_NOTE} if self.data.recorded else {}),

@@ -247,8 +247,9 @@ def _method_slice(
     """Take slice number `place` of a reconstruction, and its coronal plane at `row`, if any."""
     scan, label = acquisition.scan, label_in(scenario, choice)
     given = scan.sinogram, scan.mask, acquisition.expected
+    fell_back = made.fallback is not None and bool(made.fallback[place])
     return MethodSlice(
-        label,
+        label + ", fell back" * fell_back,
         made.track,
         float(psnr(Outcome(made.image, made.sinogram, acquisition))[place]),
         label != choice.label,

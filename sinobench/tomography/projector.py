@@ -63,6 +63,11 @@ class Projector:
         return self.geometry.sinogram_shape
 
     @property
+    def oblique(self) -> bool:
+        """Whether lines cross slices, so that a stack is one volume and cannot be split."""
+        return self.binning is not None and self.binning.oblique
+
+    @property
     def field_of_view(self) -> Tensor:
         """(rows, columns), True inside the inscribed circle."""
         return torch.from_numpy(field_of_view(self.geometry.pixels)).to(self.device)

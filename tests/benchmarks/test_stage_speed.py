@@ -11,8 +11,8 @@ from sinobench.metrics import STANDARD_METRICS
 from sinobench.plugin.apply import apply_method
 from sinobench.plugin.registry import Registry
 from sinobench_datasets.phantoms import PHANTOMS
-from sinobench_learned.sd_control.recipes import compact
-from sinobench_learned.unrolled.recipes import standard
+from sinobench_learned.sd_control.recipes import compact_3d
+from sinobench_learned.unrolled.recipes import standard_3d
 
 REGISTRY = Registry()
 grids = pytest.mark.parametrize("name", ["gap60", "gap60-clinical", "gap60-hires"])
@@ -68,10 +68,11 @@ def test_methods(measure, method, device):
     assert answer.image.sum() > 0
 
 
-@pytest.mark.parametrize("build", [compact, standard])
+@pytest.mark.parametrize("build", [compact_3d, standard_3d])
 def test_training(measure, build, device):
     network = build().channels_last().to(device)
-    examples = network.examples(*next(sinobench.training_batches(batch_size=16, device=device)))
+    batches = sinobench.training_batches(batch_size=16, device=device, adjacent=8)
+    examples = network.examples(*next(batches))
 
     def step():
         with torch.autocast(device.type, torch.bfloat16):

@@ -9,7 +9,7 @@ from torch import Tensor
 import sinobench
 from sinobench_learned.network import NATIVE
 from sinobench_learned.slabs import Slabs
-from sinobench_learned.start import count_level, early_mlem
+from sinobench_learned.start import count_level, early_mlem, lifted
 
 ITERATIONS = 100  # with momentum, at most
 FWHM_MM = 8.0  # at clinical counts
@@ -58,8 +58,7 @@ class Hint:
     def corrected(self, planes: Tensor) -> Tensor:
         """Return the image that has these missing lines in its direct planes."""
         planes = planes.clamp(min=0).where(self.missing, self.prior)
-        floor = 0.02 * self.image.mean((1, 2), keepdim=True)
-        return sinobench.mlem(planes, self.project, 20, start=self.image + floor, momentum=True)
+        return sinobench.mlem(planes, self.project, 20, start=lifted(self.image), momentum=True)
 
 
 def _smoothed(scan: sinobench.Scan, images: Tensor, fwhm_mm: float) -> Tensor:

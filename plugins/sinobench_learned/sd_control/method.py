@@ -47,8 +47,8 @@ def complete(
     if not isinstance(codec, ResidualCodec):
         return sinobench.Sinogram(scan.factors * planes.mean(0) + scan.background, spread)
     # The missing lines of every tilt and time bin are projections of one image.
-    image = codec.hint.corrected(planes.mean(0))
-    failed = failed_slices(scan, image, codec.hint.image)
+    image = codec.hint.corrected(planes.mean(0).nan_to_num(0, 0, 0))
+    failed = failed_slices(scan, image, codec.hint.image) | ~planes.sum((0, 2, 3)).isfinite()
     image = consistent(scan, codec.hint.image.where(failed[:, None, None], image), iterations)
     return sinobench.Sinogram(scan.expected(image), spread, failed)
 

@@ -33,7 +33,7 @@ class Parent:
         last: dict[str, Any] = {"recipe": card.recipe, "data": card.data}
         last |= {key: details.get(key) for key in ("steps", "minutes")}
         last["weights"] = sinobench.hash_files([self.folder / WEIGHTS_FILE])
-        return [*details.get("lineage", []), last]
+        return [*card.lineage, last]
 
     def studies_with(self, new: dict[str, str]) -> dict[str, str]:
         """Return every study that either training saw. Two that share an id are both kept."""

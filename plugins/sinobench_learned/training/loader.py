@@ -44,6 +44,12 @@ class Loader:
                 f"a batch of {recipe.batch_size} does not divide among "
                 f"{accelerator.num_processes} processes"
             )
+        slab = math.gcd(SLAB_SLICES, recipe.batch_size) if network.volumetric else 1
+        if network.trains_on_slabs and self.size % slab:
+            raise sinobench.InputError(
+                f"each process needs whole slabs of {SLAB_SLICES} slices; "
+                f"give --batch-size {SLAB_SLICES * accelerator.num_processes}"
+            )
         self.first = accelerator.process_index * self.size
         self.per_stack = max(1, STACK_SLICES // recipe.batch_size)
         self.stacks = sinobench.training_batches(
@@ -54,7 +60,7 @@ class Loader:
             seed=request.seed,
             device=accelerator.device,
             rebinned=not network.volumetric,
-            adjacent=math.gcd(SLAB_SLICES, recipe.batch_size) if network.volumetric else 1,
+            adjacent=slab,
             workers=_workers(accelerator) if split == "train" else 0,
         )
 

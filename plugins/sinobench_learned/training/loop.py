@@ -151,7 +151,7 @@ def _card(
 ) -> sinobench.Card:
     data = request.data
     seen = [] if data.synthetic else [*data.studies("train"), *data.studies("validation")]
-    details: dict[str, Any] = {
+    details = {
         "scenarios": [f"{scenario.name} {scenario.hash}" for scenario in recipe.scenarios],
         "batch_size": recipe.batch_size,
         "learning_rate": recipe.learning_rate,
@@ -159,16 +159,18 @@ def _card(
         "config": network.config,
     }
     studies = {study: data.fingerprint(study) for study in seen}
+    card = sinobench.Card(network.method, recipe.name, data.name, studies, details)
+    card = replace(card, context=network.volumetric, volumetric=network.volumetric)
     if parent:
-        studies, details["lineage"] = parent.studies_with(studies), parent.lineage()
-    takes = {"context": network.volumetric, "volumetric": network.volumetric}
-    return sinobench.Card(network.method, recipe.name, data.name, studies, details, **takes)
+        card = replace(card, studies=parent.studies_with(studies), lineage=parent.lineage())
+    return card
 
 
 def _identity(card: sinobench.Card) -> dict[str, Any]:
     """Hash the settings that must match on resuming: all but length and learning rate."""
     settings = {"method": card.method, "recipe": card.recipe, "data": [card.data, card.studies]}
     settings |= {key: value for key, value in card.details.items() if key != "learning_rate"}
+    settings |= {"lineage": card.lineage} if card.lineage else {}
     return {key: sinobench.hash_values(value) for key, value in settings.items()}
 
 

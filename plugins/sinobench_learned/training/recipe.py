@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 
 import sinobench
-from sinobench_learned.network import Network
+from sinobench_learned.network import NATIVE, Network
 from sinobench_learned.training.lineage import Parent
 from sinobench_learned.training.optimisers import muon
 
@@ -58,9 +58,11 @@ def choose(recipes: Sequence[Recipe], request: sinobench.Training, parent: Paren
         raise sinobench.InputError("give --steps or --epochs, not both")
     if request.steps or request.epochs:
         recipe = replace(recipe, steps=request.steps, epochs=request.epochs)
+    # A generator fits its patients to a small grid, which would cut real ones.
+    wide = [each for each in recipe.scenarios if each.geometry.pixels >= NATIVE.pixels]
     return replace(
         recipe,
-        scenarios=request.scenarios or recipe.scenarios,
+        scenarios=request.scenarios or (recipe.scenarios if request.data.synthetic else wide),
         batch_size=request.batch_size or recipe.batch_size,
         learning_rate=request.learning_rate or recipe.learning_rate,
     )

@@ -56,7 +56,8 @@ def resume(
     if metadata["format"] != str(FORMAT):
         raise sinobench.InputError(f"{path} was written by a later release of sinobench")
     progress = Progress(**json.loads(metadata["progress"]))
-    if changed := [key for key in identity if identity[key] != progress.identity.get(key)]:
+    keys = identity | progress.identity
+    if changed := [key for key in keys if identity.get(key) != progress.identity.get(key)]:
         raise sinobench.InputError(
             f"{folder} holds a training with another {' and '.join(changed)}; choose another --out"
         )

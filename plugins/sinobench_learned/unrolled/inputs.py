@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 import sinobench
 from sinobench_learned.network import NATIVE
-from sinobench_learned.slabs import FARTHEST_MM, Slabs, envelope, is_oblique
+from sinobench_learned.slabs import FARTHEST_MM, Slabs, envelope
 from sinobench_learned.unrolled.data_steps import SinogramSteps, VolumeSteps
 
 TYPICAL_AREA = 2500  # pixels; dividing a slice's total by it brings soft tissue near 1
@@ -83,7 +83,7 @@ class Inputs:
             (self.slabs.spacing_mm.clamp(1.5, FARTHEST_MM) / NATIVE.pixel_mm).log(),
             math.log(max(0.4, min(1.5, pixel_mm / NATIVE.pixel_mm))),
             min(1.5, 3 * pixel_mm / binning.sigma_mm) if binning and binning.tof_ps else 0,
-            is_oblique(scan),
+            scan.projector.oblique,
             scan.attenuation is not None,
         ]
         maps = [torch.as_tensor(f).to(noise).view(-1, 1, 1, 1).expand_as(noise) for f in facts]

@@ -9,13 +9,13 @@ import torch
 import sinobench
 from sinobench_learned import REACH, WEIGHTS
 from sinobench_learned.fallback import failed_slices
-from sinobench_learned.slabs import Slabs, is_oblique
+from sinobench_learned.slabs import Slabs
 from sinobench_learned.start import consistent
 from sinobench_learned.unrolled.inputs import Inputs, Mirror
 from sinobench_learned.unrolled.model import Unrolled
 from sinobench_learned.unrolled.regrid import coarsened, enlarged
 
-SLICES_AT_ONCE = {"cpu": 26, "cuda": 250}  # on a CPU, larger batches fall out of the cache
+SLICES_AT_ONCE = 26  # on every device, since a batch shares its start's iterations and its window
 MIRRORS = Mirror(), Mirror(x=True, z=True), Mirror(y=True, z=True), Mirror(x=True, y=True)
 
 
@@ -39,13 +39,14 @@ def reconstruct(
         iterations: Of masked MLEM after the network, on noise-free scans only.
     """
     coarse, shrink = coarsened(scan)
-    start = model.start(coarse)
-    image = torch.empty_like(start)
+    start, image = coarse.sinogram.new_empty((2, len(scan), *coarse.projector.geometry.image_shape))
     for given, kept in _batches(coarse, model.volumetric):
-        inputs = Inputs(coarse.view(given), start[given], model.volumetric)
+        first = model.start(part := coarse.view(given))
+        inputs = Inputs(part, first, model.volumetric)
         total = sum([*model.images(inputs, mirror)][-1] for mirror in MIRRORS[:mirrors])
         mean = (total * inputs.scale / mirrors).clamp_(min=0)
-        image[kept] = mean[kept.start - given.start : kept.stop - given.start]
+        rows = slice(kept.start - given.start, kept.stop - given.start)
+        start[kept], image[kept] = first[rows], mean[rows]
     failed = failed_slices(coarse, image, start)
     image = enlarged(image, shrink, scan.projector)
     if failed.any():
@@ -58,7 +59,7 @@ def reconstruct(
 
 def _batches(scan: sinobench.Scan, volumetric: bool) -> Iterator[tuple[slice, slice]]:
     """Yield the slices that the network is given at once, and those of them that are kept."""
-    size = len(scan) if is_oblique(scan) else SLICES_AT_ONCE.get(scan.projector.device.type, 58)
+    size = len(scan) if scan.projector.oblique else SLICES_AT_ONCE
     slabs, overlap = Slabs(scan).ranges, REACH
     if not volumetric or len(slabs) == len(scan):
         slabs, overlap = [slice(0, len(scan))], 0

@@ -26,7 +26,7 @@ def test_it_starts_from_the_bundled_weights_and_names_them(train, tmp_path, meth
     assert 0 < max((after[name] - before[name]).abs().max() for name in before) < 0.01
     parent, card = map(sinobench.Card.read, folders)
     assert card.recipe == parent.recipe
-    assert card.details["lineage"][-1]["steps"] == parent.details["steps"]
+    assert card.lineage[-1]["steps"] == parent.details["steps"]
 
 
 def test_the_card_keeps_every_training_and_every_patient(train, cli, tmp_path):
@@ -36,7 +36,9 @@ def test_the_card_keeps_every_training_and_every_patient(train, cli, tmp_path):
     shutil.rmtree(tmp_path / "a")
     assert train("unrolled:weights=b", "c").code == 0
     assert set(sinobench.Card.read(tmp_path / "b").studies) > {"train-0", "validation-2"}
-    lineage = sinobench.Card.read(tmp_path / "c").details["lineage"]
+    assert sinobench.Card.read(tmp_path / "b").all_data == "blobs, phantoms"
+    assert "another lineage" in train("unrolled:stages=1,width=8", "c", "--steps", 2).err
+    lineage = sinobench.Card.read(tmp_path / "c").lineage
     assert [each["data"] for each in lineage] == ["blobs", "phantoms"]
 
 

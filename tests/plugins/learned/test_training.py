@@ -144,7 +144,7 @@ def test_slow_saves_are_spaced_out(
 @pytest.mark.skipif(sys.platform != "linux", reason="it names Linux's loopback interface")
 @pytest.mark.slow
 def test_two_processes_train_as_one(cli, arguments, tmp_path):
-    assert cli(*arguments("one", "--steps", 25)).code == 0
+    assert cli(*arguments("one", "--steps", 12, "--batch-size", 16)).code == 0
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
     launch = ["--multi_gpu", "--num_processes", "2", "--main_process_port", port]
@@ -156,7 +156,7 @@ def test_two_processes_train_as_one(cli, arguments, tmp_path):
             *launch,
             "-m",
             "sinobench",
-            *arguments("two", "--steps", 25),
+            *arguments("two", "--steps", 12, "--batch-size", 16),
         ],
         env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
         capture_output=True,
