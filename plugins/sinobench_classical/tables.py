@@ -31,13 +31,13 @@ class Table:
 TABLES = {
     "consistency": Table(
         values={
-            "threshold": (0.032, 0.002, 0.00012, 1.5e-05, 4e-06, 4e-06),
-            "iterations": (20, 20, 56, 100, 100, 150),
+            "threshold": (0.032, 0.004, 0.00012, 1.5e-05, 4e-06, 2e-06),
+            "iterations": (20, 20, 56, 140, 150, 150),
         },
     ),
     "reproject": Table(
-        values={"iterations": (2, 15, 43, 100, 150, 150), "fwhm_mm": (6, 6, 6, 6, 6, 1)},
-        with_timing={"iterations": 0.6, "fwhm_mm": 1},
+        values={"iterations": (1.4, 29, 60, 71, 150, 150), "fwhm_mm": (6, 8.6, 6, 6, 6, 1)},
+        with_timing={"iterations": 0.43, "fwhm_mm": 1},
         in_3d={"iterations": 1, "fwhm_mm": 0.8},
     ),
     "filtered-mlem": Table(
@@ -61,8 +61,8 @@ TABLES = {
     ),
     "bowsher": Table(
         values={
-            "beta_mm2": (8, 2.4, 0.8, 0.6, 0.04, 0.001),
-            "gamma_mm": (10, 10, 5, 10, 10, 10),
+            "beta_mm2": (4, 2.4, 0.8, 0.3, 0.04, 0.001),
+            "gamma_mm": (5, 10, 5, 5, 10, 10),
             "axial": (1, 1, 1, 1, 1, 0),
             "iterations": (60, 60, 70, 80, 100, 50),
         },
@@ -71,12 +71,12 @@ TABLES = {
     ),
     "map-tv": Table(
         values={
-            "beta_mm": (0.2, 0.06, 0.02, 0.006, 0.001, 3e-05),
-            "epsilon_per_mm": (0.02, 0.01, 0.02, 0.01, 0.01, 0.01),
-            "axial": (1, 1, 1, 1, 1, 0),
+            "beta_mm": (0.2, 0.12, 0.04, 0.012, 0.001, 3e-05),
+            "epsilon_per_mm": (0.16, 0.04, 0.04, 0.01, 0.01, 0.01),
+            "axial": (1.5, 1, 1, 1, 1, 0),
             "iterations": (60, 60, 70, 80, 100, 50),
         },
-        with_timing={"beta_mm": 1, "iterations": 0.6},
+        with_timing={"beta_mm": 2, "iterations": 0.6},
         in_3d={"beta_mm": 1, "iterations": 0.8},
     ),
 }
