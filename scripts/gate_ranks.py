@@ -11,20 +11,11 @@ from dataclasses import replace
 import pandas as pd
 
 import sinobench
-from sinobench_classical import sinobench_methods
 from sinobench_datasets import gate
 from sinobench_datasets.phantoms import PHANTOMS
 
 IN_3D = ("masked-mlem", "filtered-mlem", "map-rdp", "map-tv")
-METHODS = [
-    *IN_3D,
-    *(
-        replace(method, name=f"{method.name}-rebinned", volumetric=False, baseline=False)
-        for method in sinobench_methods()
-        if method.name in IN_3D
-    ),
-    "linear",
-]
+METHODS = [*IN_3D, *(f"{name}:rebinned=true" for name in IN_3D), "linear"]
 
 
 def same_trues(study: str, totals: dict[str, int]) -> sinobench.Scenario:

@@ -4,8 +4,8 @@
 #   tests       the tests that skip without a GPU
 #   benchmarks  the projector beside ASTRA and deepinv, and every stage and method
 #   sd15        the paper's recipe at full size: its memory and speed, with random weights
-#   train       both bundled networks, for MINUTES each (30)
-#   board       every method in every scenario on the phantoms, entered on a copy of the board
+#   train       both networks' 3D recipes from the bundled weights, for MINUTES each (30)
+#   board       the tables of leaderboard/fill.toml that need no other scans, on a copy of the board
 #
 # Run it in an environment with the groups `dev` and `peers`. All goes to the folder OUT
 # (gpu-results). A stage that fails does not stop the next, and `train` and `board` resume.
@@ -28,16 +28,17 @@ stage_sd15() {
 }
 
 stage_train() {
-    for method in unrolled sd-control; do
-        sinobench train --method "$method" --device cuda --minutes "${MINUTES:-30}" \
-            --out "$out/checkpoints/$method" || return
+    for pair in sd-control/compact-3d unrolled/standard-3d; do
+        sinobench train --method "${pair%/*}:weights=bundled" --recipe "${pair#*/}" --device cuda \
+            --minutes "${MINUTES:-30}" --out "$out/checkpoints/${pair%/*}" || return
     done
 }
 
 stage_board() {
     [ -d "$out/leaderboard" ] || cp -r leaderboard "$out/"
-    sinobench run --method all --scenario all --device cuda --out "$out/results" &&
-        sinobench leaderboard add --from "$out/results" --board "$out/leaderboard"
+    for data in phantoms gate nema; do
+        sinobench leaderboard fill --data "$data" --device cuda --board "$out/leaderboard" || return
+    done
 }
 
 [ $# -gt 0 ] || set -- tests benchmarks sd15 train board

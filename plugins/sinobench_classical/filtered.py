@@ -7,7 +7,7 @@ import sinobench
 from sinobench_classical.accelerated import accelerated_em
 from sinobench_classical.levels import settings
 from sinobench_classical.slabs import in_slabs
-from sinobench_classical.slices import axial_window, gaussian, oblique
+from sinobench_classical.slices import axial_window, gaussian
 
 
 @in_slabs
@@ -38,7 +38,7 @@ def image_to_reproject(
 ) -> Tensor:
     """Return `reproject`'s image, (slices, rows, columns). In 2D each slice stands alone."""
     steps, width = settings(scan, "reproject", iterations=iterations, fwhm_mm=fwhm_mm)
-    return _smooth(scan, accelerated_em(scan, steps), width, width * oblique(scan))
+    return _smooth(scan, accelerated_em(scan, steps), width, width * scan.projector.oblique)
 
 
 def _smooth(scan: sinobench.Scan, images: Tensor, fwhm_mm: Tensor, axial_mm: Tensor) -> Tensor:

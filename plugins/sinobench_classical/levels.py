@@ -5,7 +5,7 @@ from torch import Tensor
 
 import sinobench
 from sinobench_classical.resolution import resolution_mm
-from sinobench_classical.slices import axial_window, oblique, totals
+from sinobench_classical.slices import axial_window, totals
 from sinobench_classical.tables import LEVELS, RESOLUTION_MM, TABLES, Table
 
 POWER_OF_LENGTH = {"fwhm_mm": 1, "beta_mm2": 2, "gamma_mm": 1, "beta_mm": 1, "epsilon_per_mm": -1}
@@ -48,7 +48,7 @@ def _tabled(scan: sinobench.Scan, table: Table, name: str) -> Tensor:
     level, binning = count_level(scan).clamp(min=1).log().cpu().numpy(), scan.projector.binning
     values = np.exp(np.interp(level, np.log(LEVELS), np.log(noisy)))
     values *= table.with_timing.get(name, 1) if binning and binning.tof_ps else 1
-    values *= table.in_3d.get(name, 1) if oblique(scan) else 1
+    values *= table.in_3d.get(name, 1) if scan.projector.oblique else 1
     return scan.sinogram.new_tensor(values)
 
 

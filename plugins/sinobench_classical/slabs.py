@@ -6,7 +6,6 @@ from typing import Concatenate, ParamSpec
 
 import sinobench
 from sinobench_classical import REACH
-from sinobench_classical.slices import oblique
 
 SLICES = {"cpu": 64, "cuda": 256}  # in a slab, with its margins
 
@@ -21,7 +20,7 @@ def in_slabs(
     @wraps(method)
     def split(scan: sinobench.Scan, /, *args: P.args, **options: P.kwargs) -> sinobench.Image:
         size = SLICES.get(scan.projector.device.type, SLICES["cpu"])
-        if len(scan) <= size or oblique(scan):
+        if len(scan) <= size or scan.projector.oblique:
             return method(scan, *args, **options)
         images = scan.sinogram.new_empty((len(scan), *scan.projector.geometry.image_shape))
         for first in range(0, len(scan) - 2 * REACH, size - 2 * REACH):

@@ -18,15 +18,10 @@ COLUMNS = np.s_[:, :, 1:], np.s_[:, :, :-1]
 DIAGONALS = (np.s_[:, 1:, 1:], np.s_[:, :-1, :-1]), (np.s_[:, 1:, :-1], np.s_[:, :-1, 1:])
 
 
-def oblique(scan: sinobench.Scan) -> bool:
-    """Whether lines cross slices, so that the scan is one volume and not a stack."""
-    return bool(scan.projector.binning and scan.projector.binning.oblique)
-
-
 def totals(scan: sinobench.Scan, values: Tensor) -> Tensor:
     """Add up each slice of images or data, as (slices, 1, 1). In a volume, all get their mean."""
     sums = values.sum(tuple(range(1, values.ndim)))[:, None, None]
-    return sums.mean(0, keepdim=True).expand_as(sums) if oblique(scan) else sums
+    return sums.mean(0, keepdim=True).expand_as(sums) if scan.projector.oblique else sums
 
 
 def both_in_view(scan: sinobench.Scan, j: Index, k: Index) -> Tensor:
@@ -41,7 +36,7 @@ def axial_ratios(scan: sinobench.Scan) -> Tensor:
     It is 0 where the two are no neighbours: far apart, or at the same position.
     """
     apart_mm = scan.positions_mm.diff().abs().to(scan.sinogram)[:, None, None]
-    near = (apart_mm > 0) & ((apart_mm <= FARTHEST_NEIGHBOUR_MM) | oblique(scan))
+    near = (apart_mm > 0) & ((apart_mm <= FARTHEST_NEIGHBOUR_MM) | scan.projector.oblique)
     return (scan.projector.geometry.pixel_mm / apart_mm).where(near, 0)
 
 

@@ -1,6 +1,5 @@
 """The reconstruction that the compact model starts from, and its direct planes."""
 
-import math
 from dataclasses import dataclass, replace
 
 import torch
@@ -9,7 +8,7 @@ from torch import Tensor
 import sinobench
 from sinobench_learned.network import NATIVE
 from sinobench_learned.slabs import Slabs
-from sinobench_learned.start import count_level, early_mlem, lifted
+from sinobench_learned.start import blurred, count_level, early_mlem, gaussian, lifted
 
 ITERATIONS = 100  # with momentum, at most
 FWHM_MM = 8.0  # at clinical counts
@@ -63,14 +62,8 @@ class Hint:
 
 def _smoothed(scan: sinobench.Scan, images: Tensor, fwhm_mm: float) -> Tensor:
     """Apply a Gaussian filter in the plane, and its three middle taps across slices."""
-
-    def gaussian(distance_mm: Tensor) -> Tensor:
-        return torch.exp(-4 * math.log(2) * (distance_mm / fwhm_mm).square().clamp(max=8))
-
-    x_mm = torch.arange(images.shape[-1], device=images.device) * scan.projector.geometry.pixel_mm
-    blur = torch.nn.functional.normalize(gaussian(x_mm[:, None] - x_mm), p=1, dim=0)
-    images = blur @ images @ blur.T
+    images = blurred(images, fwhm_mm / scan.projector.geometry.pixel_mm)
     slabs = Slabs(scan)
     before, after = slabs.neighbours(images)
-    weight = gaussian(slabs.spacing_mm)[:, None, None]
+    weight = gaussian(slabs.spacing_mm / fwhm_mm)[:, None, None]
     return (images + weight * (before + after)) / (1 + 2 * weight)

@@ -10,7 +10,7 @@ import sinobench
 from sinobench_learned import REACH, WEIGHTS
 from sinobench_learned.fallback import failed_slices
 from sinobench_learned.slabs import Slabs
-from sinobench_learned.start import consistent
+from sinobench_learned.start import consistent, levelled
 from sinobench_learned.unrolled.inputs import Inputs, Mirror
 from sinobench_learned.unrolled.model import Unrolled
 from sinobench_learned.unrolled.regrid import coarsened, enlarged
@@ -48,6 +48,8 @@ def reconstruct(
         rows = slice(kept.start - given.start, kept.stop - given.start)
         start[kept], image[kept] = first[rows], mean[rows]
     failed = failed_slices(coarse, image, start)
+    if scan.noisy and model.volumetric:
+        image = levelled(coarse, start.where(failed[:, None, None], image))
     image = enlarged(image, shrink, scan.projector)
     if failed.any():
         image = scan.mlem().where(failed[:, None, None], image)
