@@ -32,6 +32,11 @@ REACH = 6  # slices either way, beyond which the filter and the priors have litt
 TUNED_ON = "phantoms (validation split)"
 
 
+def _reach(scenario: sinobench.Scenario) -> int:
+    """Without noise, the defaults treat each slice alone."""
+    return REACH if scenario.noisy else 0
+
+
 def _method(name: str, function: str, **fields: Any) -> sinobench.Method:
     fields |= {"summary": SUMMARIES[name], "citation": CITATIONS.get(name, "")}
     return sinobench.Method(name, f"sinobench_classical.{function}", **fields)
@@ -40,7 +45,7 @@ def _method(name: str, function: str, **fields: Any) -> sinobench.Method:
 @sinobench.hookimpl
 def sinobench_methods() -> list[sinobench.Method]:
     tuned = {"training_data": TUNED_ON, "version": "2"}
-    regularised = tuned | {"volumetric": True, "context": True, "reach": REACH}
+    regularised = tuned | {"volumetric": True, "context": True, "reach": _reach}
     return [
         _method("la-mlem", "mlem:limited_angle", baseline=True, volumetric=True),
         _method("masked-mlem", "mlem:masked", baseline=True, volumetric=True),

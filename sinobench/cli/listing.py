@@ -11,15 +11,7 @@ from sinobench.plugin.registry import KINDS, Registry
 from sinobench.report.terminal import output, plain
 
 FIELDS = {
-    "methods": (
-        "version",
-        "citation",
-        "training_data",
-        "context",
-        "reach",
-        "volumetric",
-        "baseline",
-    ),
+    "methods": ("version", "citation", "training_data", "context", "volumetric", "baseline"),
     "scenarios": ("version", "hash", "settings"),
     "datasets": ("citation", "synthetic"),
     "metrics": ("version", "unit", "best"),

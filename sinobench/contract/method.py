@@ -41,7 +41,8 @@ class Method:
         volumetric: Whether it takes data with tilts and time bins, of shape (slices, tilts, time
             bins, views, bins). Otherwise such data are rebinned to 2D sinograms for it.
         reach: With `context`, how many slices on either side of a scored one it needs, if not all.
-            A scan may then be several slabs, which `positions_mm` tells apart.
+            It may be a function of the scenario. A scan may then be several slabs, which
+            `positions_mm` tells apart.
     """
 
     name: str
@@ -56,7 +57,7 @@ class Method:
     context: bool = False
     baseline: bool = False
     volumetric: bool = False
-    reach: int | None = None
+    reach: int | Callable[[Scenario], int] | None = None
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     import torch
 
     from sinobench.contract.scan import Scan
+    from sinobench.scanners.scenario import Scenario
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,10 +66,12 @@ class Choice:
         """Whether the method looks at neighbouring slices, so that a scan must not be split."""
         return self.method.context or bool(self.card and self.card.context)
 
-    @property
-    def reach(self) -> float:
-        """How many slices it needs on either side of each scored one."""
-        return (self.method.reach or inf) if self.context else 0
+    def reach(self, scenario: Scenario) -> float:
+        """Count the slices it needs on either side of a scored one, beyond any bed position."""
+        if not self.context or scenario.length_mm:
+            return 0
+        reach = self.method.reach
+        return reach(scenario) if callable(reach) else inf if reach is None else reach
 
     @property
     def volumetric(self) -> bool:

@@ -124,8 +124,7 @@ class Draw:
     def _needs(self, choice: Choice) -> tuple[float, bool]:
         """Return how many neighbours of the scored slices a method needs, and if rebinned data."""
         scenario = self.simulation.scenario
-        reach = 0 if scenario.length_mm else choice.reach
-        return reach, not choice.volumetric and scenario.binned() is not None
+        return choice.reach(scenario), not choice.volumetric and scenario.binned() is not None
 
     def _join(self, before: Acquisition | None, acquisition: Acquisition, part: Part) -> "Joined":
         """Add a scan's bins to those of the scored slices."""

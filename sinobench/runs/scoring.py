@@ -70,7 +70,7 @@ def score(
     slabs = whole if files else _slab_ranges(plan, subject, scenario)
     groups = defaultdict(list)
     for choice in choices:
-        groups[len(slabs) > 1 and choice.reach < inf].append(choice)
+        groups[len(slabs) > 1 and choice.reach(scenario) < inf].append(choice)
     for in_slabs, group in groups.items():
         pending = {choice: _Scores(plan.sampling.draws) for choice in group}
         for draw, shares in _draws(plan, subject, scenario, slabs if in_slabs else whole):

@@ -156,7 +156,7 @@ def view_slice(
     row = focus[0] if scenario.length_mm else None
     groups: dict[float, list[Choice]] = {0: [reference]}
     for choice in choices:
-        groups.setdefault(0 if scenario.length_mm else choice.reach, []).append(choice)
+        groups.setdefault(choice.reach(scenario), []).append(choice)
 
     answers, failures = {}, []
     for reach, group in groups.items():

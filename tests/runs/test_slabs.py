@@ -120,5 +120,6 @@ def test_a_method_that_refuses_a_later_slab_gets_no_score(score, error):
 
 
 def test_the_ceiling_is_given_the_slices_that_its_method_needs():
-    method = Request(CEILING, "gap60").plan().choices[0].method
-    assert REFERENCE_CHOICES[-1].reach == method.reach
+    plan = Request(CEILING, "walk-through").plan()
+    method = plan.choices[0].method
+    assert REFERENCE_CHOICES[-1].method.reach == method.reach(plan.scenarios[0])
