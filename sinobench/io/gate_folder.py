@@ -54,3 +54,11 @@ class Record:
 
 def _plain(value: Any) -> Any:
     return str(value.absolute()) if isinstance(value, Path) else value.item()
+
+
+def has_gate_files(folder: Path) -> bool:
+    """Whether a record or a ROOT file lies in a folder, or up to two levels below it."""
+    patterns = (
+        "*/" * depth + name for depth in range(3) for name in (RECORD, "*.[rR][oO][oO][tT]")
+    )
+    return any(any(folder.glob(pattern)) for pattern in patterns)

@@ -20,6 +20,7 @@ from sinobench.contract.method import Method
 from sinobench.contract.metric import Metric
 from sinobench.errors import InputError, describe, one_of
 from sinobench.files import hash_values
+from sinobench.io.gate_folder import has_gate_files
 from sinobench.plugin import builtin, hooks
 from sinobench.plugin.choice import Choice
 from sinobench.plugin.digests import with_cached_fingerprints
@@ -123,7 +124,7 @@ class Registry:
 
             return with_cached_fingerprints(open_dataset(path), path)
         dataset = self._find("data set or path", str(name), self.datasets)
-        if dataset.recorded and any(path.glob("**/*.root")):
+        if dataset.recorded and has_gate_files(path):
             raise InputError(
                 f"{name} is both a data set and a folder here. For the folder give ./{name}, "
                 "and for the data set work in another folder"

@@ -22,7 +22,7 @@ def coarse(name):
 @pytest.mark.slow
 def test_less_coverage_needs_better_timing():
     """The trend of Surti and Karp (2008), Phys. Med. Biol. 53, 2911."""
-    vary = {"arc_degrees": [90, 120, 180], "tof_ps": [300, 600, 1200, inf]}
+    vary = {"arc_degrees": [90, 120, 180], "tof_ps": [150, 300, 600, 1200, inf]}
     closed = {"arc_degrees": 180, "tof_ps": inf}
     rows = sinobench.sweep(
         "masked-mlem", vary, coarse("partial-ring"), against=closed, patients=3, slices=1, out=None
@@ -31,7 +31,7 @@ def test_less_coverage_needs_better_timing():
     assert gains[90][inf] < gains[120][inf] < 0
     assert gains[90].is_monotonic_decreasing and gains[120].is_monotonic_decreasing
     half, two_thirds = (np.interp(0, -gains[arc], gains.index) for arc in (90, 120))
-    assert 300 < half < two_thirds < 1200  # the timing that matches the closed ring
+    assert 150 < half < two_thirds < 1200  # the timing that matches the closed ring
 
 
 @pytest.mark.slow

@@ -35,7 +35,10 @@ def test_a_gpu_scores_as_the_cpu_does(gpu, scenario):
 
 @pytest.mark.parametrize(
     "asked",
-    ["-m all -s tiny -s tiny-noisy --slices 2 --lesion-response", "-m osem -m linear -s 3d.toml"],
+    [
+        "-m all -s tiny -s tiny-noisy --slices 2 --lesion-response",
+        "-m osem -m linear -m unrolled:mirrors=1 -s 3d.toml",
+    ],
 )
 @pytest.mark.slow
 def test_an_emulated_gpu_without_float64_scores_as_the_cpu_does(cli, tiny_plugin, asked):

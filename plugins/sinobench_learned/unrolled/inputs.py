@@ -107,7 +107,7 @@ def _window(start: Tensor, multiple: int = 16) -> tuple[slice, slice]:
     """Return the rows and columns that hold the activity. The network's time grows with them."""
     shadow = F.avg_pool3d(start.transpose(0, 1), (min(4, len(start)), 1, 1), ceil_mode=True)
     shadow = F.avg_pool2d(shadow, 5, 1, 2).amax((0, 1))
-    active = shadow >= AIR_LEVEL * shadow.quantile(0.97)
+    active = shadow >= AIR_LEVEL * shadow.flatten().sort().values[int(0.97 * (shadow.numel() - 1))]
 
     def span(marked: Tensor) -> slice:
         first, last = marked.nonzero()[[0, -1], 0].tolist()

@@ -12,8 +12,8 @@ from sinobench.contract.dataset import SPLITS, Dataset, patient_of
 from sinobench.contract.volume import Volume
 from sinobench.errors import InputError, one_of
 from sinobench.files import hash_files, hash_values
+from sinobench.io.gate_folder import has_gate_files
 from sinobench.io.images.find import find_studies
-from sinobench.io.images.gate_studies import open_gate_studies
 from sinobench.io.images.study import Study, absolute
 from sinobench.tomography.geometry import Geometry
 
@@ -28,8 +28,11 @@ def open_dataset(path: str | Path) -> Dataset:
             no split, every study is in "test", until `for_training` divides them.
             Or a folder of GATE's output with its images, or of such folders.
     """
-    if recorded := open_gate_studies(path):
-        return recorded
+    if has_gate_files(absolute(path)):
+        from sinobench.io.images.gate_studies import open_gate_studies
+
+        if recorded := open_gate_studies(path):
+            return recorded
     found = find_studies(path)
 
     def study_of(study: str) -> Study:

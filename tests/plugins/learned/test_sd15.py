@@ -79,7 +79,7 @@ def test_it_resumes_its_own_state_and_that_of_torchs_adamw(train, monkeypatch, t
     shutil.rmtree(tmp_path / "sd")
     with monkeypatch.context() as patch:
         if first == "float32":
-            adamw = replace(RECIPES[1], optimisers=lambda p, lr: [torch.optim.AdamW(p, lr)])
+            adamw = replace(RECIPES[-1], optimisers=lambda p, lr: [torch.optim.AdamW(p, lr)])
             patch.setattr(recipes, "RECIPES", [adamw])
         last_step = (weights_after(2) - whole).abs().mean()
     error = (weights_after(3) - whole).abs().mean()

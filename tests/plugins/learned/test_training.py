@@ -165,7 +165,8 @@ def test_two_processes_train_as_one(cli, arguments, tmp_path):
     assert done.returncode == 0, done.stderr
     one, two = (sinobench.Card.read(tmp_path / name).details for name in ("one", "two"))
     assert two["processes"] == 2
-    assert two["validation"][0] == pytest.approx(one["validation"][0], abs=2e-3)
+    # Each process crops its own slabs to their activity, so the losses differ a little.
+    assert two["validation"][0] == pytest.approx(one["validation"][0], abs=6e-3)
 
 
 @pytest.mark.parametrize("method", [SMALL, "sd-control:width=16"])
