@@ -41,7 +41,8 @@ def main() -> None:
         totals = json.loads((gate.FOLDER / study / "sinobench-gate.json").read_text())["totals"]
         tables.append(scores(gate.GATE, study, gate.SCENARIO))
         tables.append(scores(PHANTOMS, study, same_trues(study, totals)))
-    print(pd.concat(tables).drop(columns="study").pivot_table(index="method", columns="scenario"))
+    scored = pd.concat(tables).drop(columns="study")
+    print(scored.pivot_table(index="method", columns="scenario").round(2).to_string())
 
 
 if __name__ == "__main__":

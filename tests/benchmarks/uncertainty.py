@@ -18,7 +18,7 @@ from sinobench.runs.slice_view import view_slice
 registry = Registry()
 scenario = registry.scenario("gap60")
 subject = Subject.prepare("scan", sinobench.load_volume(sys.argv[1]), scenario.geometry, slices=8)
-for choice in registry.methods_named(sys.argv[2:] or ["sd-control"]):
+for choice in registry.methods_named(sys.argv[2:] or ["sd-control:samples=4"]):
     rows = []
     for index, truth, body in zip(subject.scored, subject.truth, subject.body, strict=True):
         (answer,) = view_slice(subject, scenario, [choice], int(index), spread=True).answers
