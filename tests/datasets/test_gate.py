@@ -33,6 +33,18 @@ def test_each_truth_is_the_one_that_was_simulated(study):
     assert volume.recording.counts.stat().st_size < 700_000
 
 
+@pytest.mark.slow
+def test_the_scatter_of_a_small_patient_is_within_three_points_of_the_flags():
+    folder = gate.FOLDER / "test-01"
+    totals = json.loads((folder / "sinobench-gate.json").read_text())["totals"]
+    result = sinobench.reconstruct(
+        folder / gate.COUNTS, "masked-mlem:iterations=1", gate.SCENARIO,
+        attenuation=folder / gate.ATTENUATION,
+    )  # fmt: skip
+    flagged = totals["scattered"] / totals["coincidences"]
+    assert result.scatter_fraction == pytest.approx(flagged, abs=0.03)
+
+
 def test_another_truth_is_refused(monkeypatch):
     other = sinobench.Volume(np.ones((48, 128, 128)), (4.6875,) * 3)
     monkeypatch.setattr(gate, "PHANTOMS", replace(PHANTOMS, load=lambda study, geometry: other))

@@ -18,6 +18,7 @@ from sinobench.acquisition.measured.background.levels import (
     fit_randoms,
     randoms_are_real,
     scatter_scale,
+    view_efficiencies,
 )
 from sinobench.acquisition.measured.background.single_scatter import Scatter, simulate_scatter
 from sinobench.acquisition.measured.corrections import survival
@@ -122,6 +123,9 @@ def _estimate(
         share = scan.unexplained(randoms) / (total(trues) + total(scatter) or 1)
         scatter *= share
     smooth = share * scan.factors * scan.project(gaussian_filter(model.image, 1))
+    gains = view_efficiencies(scan, smooth + scatter + randoms * scan.sensitivity + scan.known)
+    scan = replace(scan, factors=gains * scan.factors, sensitivity=gains * scan.sensitivity)
+    smooth, trues, scatter = gains * smooth, gains * trues, gains * scatter
     scale = scatter_scale(scan, smooth, scatter, randoms)
     scatter *= scale
     has_randoms = randoms_are_real(scan, smooth, scatter, fit_randoms(scan, tails, trues + scatter))

@@ -7,6 +7,7 @@ converges slowly. So the simulated level stands unless the counts clearly contra
 """
 
 from dataclasses import replace
+from math import inf
 
 import numpy as np
 from scipy.interpolate import CubicSpline
@@ -20,6 +21,7 @@ ITERATIONS = {True: 12, False: 30}  # with and without timing
 STRAY = 1e-3  # the share of the counts that the likelihood allows anywhere
 GAIN_PER_COUNT = 1e-4  # the log-likelihood that errors of the coarse model can account for
 LEAST_GAIN, NOISE_MARGIN = 100.0, 1.6  # the gain by chance is itself uncertain by so much
+SHORT_TAILS = 0.8  # of their simulated scatter. Fuller tails overrule a fit that asks for less
 LEAST_SCALE = 0.4  # under this, the data hold no scatter
 MOST_SCALE = 3.0
 CLEAR_TRUES = 0.1  # of its scatter, in a bin that shows whether there is any
@@ -48,6 +50,16 @@ def fit_randoms(scan: CoarseScan, tails: np.ndarray, others: np.ndarray) -> floa
     return float(brentq(slope, least, 2 * total(counts) / exposure, xtol=1e-3 * least))
 
 
+def view_efficiencies(scan: CoarseScan, expected: np.ndarray) -> np.ndarray:
+    """Return (views, 1): each view's counts over those expected.
+
+    Crystals stop oblique pairs up to a third better than others. If the factors lack that, a wrong
+    background can gain likelihood by imitating it.
+    """
+    counts, model = (x.reshape(-1, *x.shape[-2:]).sum((0, 2)) for x in (scan.counts, expected))
+    return np.divide(counts, model, out=np.ones_like(counts), where=counts * model > 0)[:, None]
+
+
 def scatter_scale(
     scan: CoarseScan, trues: np.ndarray, scatter: np.ndarray, randoms: float
 ) -> float:
@@ -57,7 +69,8 @@ def scatter_scale(
     scatter, so they get 0 unless they show some. `trues` are those of a smooth image.
     """
     others, unexplained = randoms * scan.sensitivity, scan.unexplained(randoms)
-    if min(unexplained, total(scatter)) <= 0 or _is_absent(scan, trues, scatter):
+    in_tails = _most_in_tails(scan, trues, scatter)
+    if min(unexplained, total(scatter)) <= 0 or in_tails < LEAST_SCALE:
         return 0.0
     scales = [fraction * unexplained / total(scatter) for fraction in FRACTIONS]
     profile = CubicSpline(scales, [_log_likelihood(scan, s * scatter + others) for s in scales])
@@ -67,7 +80,9 @@ def scatter_scale(
     if not shown and (scan.thin or not scan.noisy):
         return 0.0
     gain = profile(best) - profile(min(1, scales[-1]))
-    if gain < needed or _may_be_bias(gain, scan, trues, scatter + others, best * scatter + others):
+    if gain < needed or (LEAST_SCALE < best < 1 and in_tails > SHORT_TAILS):
+        return 1.0
+    if _may_be_bias(gain, scan, trues, scatter + others, best * scatter + others):
         return 1.0
     return min(best, MOST_SCALE) if best > LEAST_SCALE else 0.0
 
@@ -87,13 +102,13 @@ def randoms_are_real(
     return gain < 0 or (presumed and _may_be_bias(gain, scan, trues, both, scatter))
 
 
-def _is_absent(scan: CoarseScan, trues: np.ndarray, scatter: np.ndarray) -> bool:
-    """Whether the bins that should hold little but scatter have far too few counts."""
+def _most_in_tails(scan: CoarseScan, trues: np.ndarray, scatter: np.ndarray) -> float:
+    """Return the largest factor on `scatter` that the bins with little else in them allow."""
     clear = trues < CLEAR_TRUES * scatter
     expected, counts = total(scatter[clear]), total(scan.counts[clear])
     most = counts - total(scan.known[clear]) + 3 * counts**0.5 * scan.noisy
     enough = LEAST_CLEAR_COUNTS if scan.noisy else 1e-4 * total(scatter)
-    return expected > enough and most < LEAST_SCALE * expected
+    return most / expected if expected > enough else inf
 
 
 def _may_be_bias(
