@@ -17,6 +17,7 @@ TYPES |= {"FLOAT": "f4", "DOUBLE": "f8"}
 USUAL_KEYS = dict.fromkeys(["Origin", "Position"], "Offset")
 USUAL_KEYS |= dict.fromkeys(["Rotation", "Orientation"], "TransformMatrix")
 USUAL_KEYS |= {"ElementByteOrderMSB": "BinaryDataByteOrderMSB"}
+FLAGS = {"true": True, "false": False, "t": True, "f": False, "1": True, "0": False}
 
 
 def is_metaimage(path: Path) -> bool:
@@ -33,43 +34,52 @@ def read_metaimage(path: Path, role: str) -> GridImage:
     """Read the voxels. The header's coordinates are LPS."""
     header, header_bytes = _read_header(path)
 
-    def numbers(key: str, default: str) -> np.ndarray:
-        return np.array(header.get(key, default).split(), float)
-
     def flag(key: str, default: str = "false") -> bool:
-        return header.get(key, default).lower() in ("true", "t", "1")
+        return FLAGS[one_of(key, header.get(key, default).lower(), FLAGS)]
 
-    shape = tuple(numbers("DimSize", "").astype(int).tolist())
-    if len(shape) != 3 or header.get("ElementNumberOfChannels", "1") != "1":
-        raise InputError("it is not a 3D image with one number in each voxel")
+    grid = _grid(header)
     if not flag("BinaryData", "true"):
         raise InputError("its voxels are text; save them in binary")
-    affine = np.eye(4)
-    affine[:3, :3] = numbers("TransformMatrix", "1 0 0 0 1 0 0 0 1").reshape(3, 3).T
-    affine[:3, :3] *= numbers("ElementSpacing", header.get("ElementSize", "1 1 1"))
-    affine[:3, 3] = numbers("Offset", "0 0 0")
-    grid = Grid(shape, affine)
-
     kind = one_of("ElementType", header.get("ElementType", "").removeprefix("MET_"), TYPES)
     stored = np.dtype(">" + TYPES[kind] if flag("BinaryDataByteOrderMSB") else "<" + TYPES[kind])
-    source, size = data_file(path), prod(shape) * stored.itemsize
+    source, size = data_file(path), prod(grid.shape) * stored.itemsize
     if not source.is_file():
         raise InputError(f"its data file {source.name} is missing")
     with source.open("rb") as file:
         file.seek(header_bytes if source == path else 0)
         if flag("CompressedData"):
-            data = zlib.decompressobj().decompress(file.read(), size)
+            data = zlib.decompressobj().decompress(file.read(), size + 1)
         else:
             skipped = int(header.get("HeaderSize", 0))  # -1 says that the voxels end the file
             file.seek(skipped if skipped >= 0 else max(0, source.stat().st_size - size), 1)
-            data = file.read(size)
+            data = file.read(size + 1)
     if len(data) < size:
         raise EOFError
-    return from_planes(grid, np.frombuffer(data, stored).reshape(shape[2], -1), role)
+    if len(data) > size:
+        raise InputError(f"{source.name} holds more data than DimSize and ElementType describe")
+    return from_planes(grid, np.frombuffer(data, stored).reshape(grid.shape[2], -1), role)
+
+
+def _grid(header: dict[str, str]) -> Grid:
+    def numbers(key: str, default: str, count: int = 3, kind: type = float) -> np.ndarray:
+        text = header.get(key, default)
+        try:
+            return np.array(text.split(), kind).reshape(count)
+        except ValueError as error:
+            raise InputError(f"{key} must be {count} numbers, not {text!r:.60}") from error
+
+    for key, wanted in [("NDims", "3"), ("ElementNumberOfChannels", "1")]:
+        if (text := header.get(key, wanted)) != wanted:
+            raise InputError(f"{key} must be {wanted}, not {text!r:.60}")
+    affine = np.eye(4)
+    affine[:3, :3] = numbers("TransformMatrix", "1 0 0 0 1 0 0 0 1", 9).reshape(3, 3).T
+    affine[:3, :3] *= numbers("ElementSpacing", header.get("ElementSize", "1 1 1"))
+    affine[:3, 3] = numbers("Offset", "0 0 0")
+    return Grid(tuple(numbers("DimSize", "", kind=int).tolist()), affine)
 
 
 def _read_header(path: Path) -> tuple[dict[str, str], int]:
-    """Return its keys, of which ElementDataFile is the last, and its length in bytes."""
+    """Return the values by key, and the length in bytes. ElementDataFile ends a header."""
     header = {}
     with path.open("rb") as file:
         while file.tell() < MAX_HEADER_BYTES and (line := file.readline(MAX_HEADER_BYTES)):
@@ -77,4 +87,4 @@ def _read_header(path: Path) -> tuple[dict[str, str], int]:
             header[USUAL_KEYS.get(key, key)] = value
             if key == "ElementDataFile":
                 return header, file.tell()
-    raise InputError("it is no MetaImage, since it names no ElementDataFile")
+    raise InputError("it is no MetaImage, since no line starts with ElementDataFile")

@@ -42,7 +42,12 @@ def test_each_row_of_the_matrix_is_an_axis_direction(tmp_path):
     ("more", "cause"),
     [
         ("DimSize = 4 3 3", "cut short"),
-        ("DimSize = 4 3 2 1", "not a 3D image"),
+        ("NDims = 4", "NDims must be 3, not"),
+        ("DimSize = 4 3 2 1", "DimSize must be 3 numbers"),
+        ("ElementSpacing = 2,5 3 4", "ElementSpacing must be 3 numbers, not '2,5 3 4'"),
+        ("ElementSpacing = 2", "ElementSpacing must be 3 numbers"),
+        ("ElementType = MET_UCHAR", "more data than DimSize and ElementType describe"),
+        ("ElementByteOrderMSB = True # big", "unknown BinaryDataByteOrderMSB 'true # big'"),
         ("DimSize = 9999 9999 9999", "past the limit"),
         ("ElementType = MET_STRING", "unknown ElementType"),
         ("ElementDataFile = gone.raw", "gone.raw is missing"),
