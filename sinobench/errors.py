@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import json
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from math import inf
@@ -48,6 +49,8 @@ def _cause(error: Exception) -> str:
             return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
         case UnicodeDecodeError():
             return "it is not UTF-8 text; save it as UTF-8"
+        case json.JSONDecodeError():
+            return f"it is not valid JSON: {error}"
         case EOFError():
             return "the file is cut short"
         case OSError(strerror=str(text)):

@@ -5,7 +5,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from sinobench.errors import InputError, naming
+from sinobench.contract.dataset import SPLITS
+from sinobench.errors import InputError, naming, one_of
 from sinobench.files import replacing
 from sinobench.scanners.scenario import Scenario
 
@@ -20,8 +21,8 @@ class Record:
 
     Attributes:
         data: The name of the data set that the study came from.
-        fingerprint: The study's in that data set.
-        units: Those of its activity, as in `Volume`.
+        fingerprint: The study's fingerprint in that data set.
+        units: The units of its activity, as in `Volume`.
         activity_mbq: Its activity, if randoms were simulated.
         totals: The numbers of decays and coincidences, and more. None until it is finished.
     """
@@ -44,6 +45,7 @@ class Record:
             values = json.loads((folder / RECORD).read_text(encoding="utf-8-sig"))
             if (found := values.pop("format", None)) != FORMAT:
                 raise InputError(f"it has format {found!r:.20}, and this version reads {FORMAT}")
+            one_of("split", values.get("split"), SPLITS)
             return cls(**values | {"scenario": amended(Scenario("", ()), values["scenario"])})
 
     def write(self, folder: Path) -> None:

@@ -16,7 +16,7 @@ from sinobench.contract.card import NAME as CARD
 from sinobench.contract.card import Card
 from sinobench.contract.method import Method, resolve
 from sinobench.errors import InputError, MethodError, describe
-from sinobench.plugin.digests import hash_weights, remembered
+from sinobench.plugin.digests import cached_on_disk, hash_weights
 from sinobench.plugin.options import WORD, bind_options, check_names, parameters, path_options
 from sinobench.plugin.sources import BUNDLED, Code
 
@@ -77,7 +77,7 @@ class Choice:
     def volumetric(self) -> bool:
         """Whether the method is given tilts and time bins. `rebinned=true` withholds them."""
         able = self.method.volumetric or bool(self.card and self.card.volumetric)
-        return able and not bind_options(_data_options, self._shared_options, self.method.name)()
+        return able and not bind_options(_rebinned, self._shared_options, self.method.name)()
 
     @property
     def label(self) -> str:
@@ -163,15 +163,17 @@ class Choice:
     def _option_paths(self) -> dict[str, Path]:
         """The existing files and folders that options name, as given or by default."""
         given = {key: _items(text) for key, text in self.options.items() if key != "weights"}
-        bundled = self.code and self.code.modules.keys() <= {*BUNDLED}  # no default is a new path
+        # The bundled methods' defaults name no file that is not hashed already.
+        bundled = self.code and self.code.modules.keys() <= {*BUNDLED}
         if bundled and not any(_exists(text) for texts in given.values() for text in texts):
             return {}
         found = {}
         for key, (default, keyword) in self._path_options.items():
             texts = given.get(key, [] if bundled or key in self.options else default)
             for index, text in enumerate(filter(_exists, texts)):
-                namesake = keyword and WORD.fullmatch(text) and _path(text).is_file()
-                if not (namesake or text.endswith(".log")):
+                # A file named `fast` is no input of mode=fast.
+                is_keyword = keyword and WORD.fullmatch(text) and _path(text).is_file()
+                if not (is_keyword or text.endswith(".log")):
                     found[f"{key}[{index}]"] = _path(text)
         return found
 
@@ -187,12 +189,12 @@ class Choice:
                 if callable(self.method.function) and not isinstance(self.method.loader, str):
                     return inspect()
                 places = [str(path) for path in (Path.cwd(), *self.code.files)]
-                return remembered([self.method.name, self.code.hash, places], inspect)
+                return cached_on_disk([self.method.name, self.code.hash, places], inspect)
         return {}
 
 
-def _data_options(rebinned: bool = False) -> bool:
-    """The option that every method has."""
+def _rebinned(rebinned: bool = False) -> bool:
+    """Declare the option that every method has, so that `bind_options` can parse it."""
     return rebinned
 
 

@@ -73,7 +73,11 @@ def hash_weights(paths: Mapping[str, Path]) -> str:
 def with_cached_fingerprints(data: Dataset, path: Path) -> Dataset:
     """Cache the fingerprints of the data set at a path, unless it is a folder of DICOM."""
     if data.recorded:
+        from sinobench.io.images.gate_images import gate_image_files, is_gate_image
+
         every = list(files_under(path))
+        images = filter(is_gate_image, every)  # a header's data file may lie outside the folder
+        every += [file for image in images for file in gate_image_files(image)]
         return replace(
             data, fingerprint=lambda name: cached_hash(name, every, partial(data.fingerprint, name))
         )
@@ -102,10 +106,10 @@ def cached_hash(what: object, files: Sequence[Path], compute: Callable[[], str])
     ):
         return compute()
     stamps = [(stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats]
-    return remembered([what, [str(absolute(file)) for file in files], stamps], compute)
+    return cached_on_disk([what, [str(absolute(file)) for file in files], stamps], compute)
 
 
-def remembered(key: object, compute: Callable[[], Value]) -> Value:
+def cached_on_disk(key: object, compute: Callable[[], Value]) -> Value:
     """Return `compute()`, kept in the cache folder. The key and the value are JSON."""
     cached = cache_folder() / "hashes" / _version() / f"{hash_values(key)}.json"
     with suppress(OSError, ValueError):

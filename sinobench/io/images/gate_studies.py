@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,14 +15,14 @@ from sinobench.io.grid import GridImage, bed_grid, regrid
 from sinobench.io.images.gate_images import (
     centring_mm,
     gate_image_files,
+    is_gate_image,
     misses_origin,
     moved,
     read_gate_image,
 )
 from sinobench.io.images.image_files import is_image_file
-from sinobench.io.images.metaimage import is_metaimage
 from sinobench.io.images.names import read_name
-from sinobench.io.images.study import absolute, is_hidden, log, warn_left_out
+from sinobench.io.images.study import absolute, is_hidden, log, optional, warn_left_out
 from sinobench.io.images.words import ROLES, words_of
 from sinobench.tomography.geometry import Geometry, Slab
 
@@ -49,10 +49,11 @@ class GateStudy:
         from sinobench.tomography.matrix import field_of_view
 
         paths, record = self.images, self.record
-        if centred := misses_origin((tissue := read_gate_image(paths["ct"], "ct", False)).grid):
+        tissue = read_gate_image(paths["ct"], "ct")
+        if centred := misses_origin(tissue.grid):
             log.warning("%s: its origin is not GATE's, so the images are centred", paths["ct"])
-            tissue = read_gate_image(paths["ct"], "ct", centred)
-        source = read_gate_image(paths["pet"], "ct", False)  # it may hold only 0 and 1
+            tissue = moved(tissue, centring_mm(tissue.grid))
+        source = read_gate_image(paths["pet"], "ct")  # as "pet", 0s and 1s would be refused
         shift_mm = centring_mm(source.grid) * centred
         source = moved(source, shift_mm)
         with naming(paths["pet"]):
@@ -69,8 +70,8 @@ class GateStudy:
                 check_aligned(per_mm, source.values)
         lesions = None
         if path := paths.get("mask"):
-            mask = moved(read_gate_image(path, "mask", False), shift_mm)  # it may be cropped
-            with naming(path):
+            mask = moved(read_gate_image(path, "mask"), shift_mm)  # it may be cropped
+            with optional(path):
                 lesions = lesions_on(source, mask, path)
         units = record.units if record else "SUV" if read_name(paths["pet"]).in_suv else None
         recording = Recording(
@@ -133,21 +134,15 @@ def _entries(folder: Path) -> list[Path]:
 
 
 def _is_study(folder: Path) -> bool:
-    if not _has_images(folder):
-        return False
-    return (folder / RECORD).exists() or bool(_root_files(folder))
+    return _has_images(folder) and ((folder / RECORD).exists() or bool(_root_files(folder)))
 
 
 def _has_images(folder: Path) -> bool:
-    return any(map(_is_image, _entries(folder)))
-
-
-def _is_image(path: Path) -> bool:
-    return is_image_file(path) or is_metaimage(path)
+    return any(map(is_gate_image, _entries(folder)))
 
 
 def _root_files(folder: Path) -> list[Path]:
-    """List those in the folder, and in any folder just below that is no study of its own."""
+    """List the ROOT files in a folder, and in its subfolders that hold no images."""
     places = [folder, *(each for each in _entries(folder) if not _has_images(each))]
     return [path for place in places for path in _entries(place) if path.suffix.lower() == ".root"]
 
@@ -164,11 +159,13 @@ def _counts_in(folder: Path) -> Path:
 
 
 def _images_in(folder: Path) -> dict[str, Path]:
-    """Choose an image for each role by the words of its name."""
-    paths = list(filter(_is_image, _entries(folder)))
+    """Choose an image for each role by its name. One that states no role may be the source."""
+    by_role = defaultdict(list)
+    for path in filter(is_gate_image, _entries(folder)):
+        by_role[_stated_role(path)].append(path)
     images: dict[str, Path] = {}
     for role, noun in NOUNS.items():
-        chosen = _candidates(paths, role)
+        chosen = by_role[role] or (by_role[None] if role == "pet" else [])
         if len(chosen) > 1:
             names = " and ".join(path.name for path in chosen)
             raise InputError(f"{names} could each be its {noun} image; keep one")
@@ -182,17 +179,11 @@ def _images_in(folder: Path) -> dict[str, Path]:
     return images
 
 
-def _candidates(paths: Sequence[Path], role: str) -> list[Path]:
-    """Prefer the images whose names state the role to those that merely state no other."""
-    stated, unstated = [], []
-    for path in paths:
-        text = path.name if is_image_file(path) else path.stem
-        name, words = read_name(Path(text)), set(words_of(text))
-        own = next((each for each, known in ROLE_WORDS.items() if words & known), None)
-        if name.role != "pet":
-            stated += [path] * (name.role == role)
-        elif own or "pet" in map(ROLES.get, name.words):
-            stated += [path] * ((own or "pet") == role)
-        else:
-            unstated += [path] * (role == "pet")
-    return stated or unstated
+def _stated_role(path: Path) -> str | None:
+    """Return the role that an image's name states, in the usual words or in GATE's."""
+    text = path.name if is_image_file(path) else path.stem
+    name, words = read_name(Path(text)), set(words_of(text))
+    if name.role != "pet":
+        return name.role
+    usual = "pet" if "pet" in map(ROLES.get, name.words) else None
+    return next((role for role, known in ROLE_WORDS.items() if words & known), usual)

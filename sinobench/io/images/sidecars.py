@@ -67,11 +67,7 @@ def is_suv(units: str) -> bool:
 
 
 def _fields(text: str) -> dict[str, Any]:
-    try:
-        fields = json.loads(text)
-    except json.JSONDecodeError as error:
-        raise InputError(f"it is not valid JSON: {error}") from error
-    if not isinstance(fields, dict):
+    if not isinstance(fields := json.loads(text), dict):
         raise InputError("it is not a JSON object")
     return {key.strip().lower(): value for key, value in fields.items()}
 
