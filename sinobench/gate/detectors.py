@@ -167,7 +167,7 @@ class RingDetectors(Detectors):
 
 
 def detectors_of(scenario: Scenario) -> Detectors:
-    """Build what is live in all the parts of a 3D scenario that has detectors."""
+    """Build a 3D scenario's detectors. With several shapes, keep what is live in all of them."""
     assert scenario.length_mm
     sizes = float(scenario.length_mm), min(PITCH_MM, scenario.geometry.pixel_mm)
     if panels := [part for part in scenario.missing if isinstance(part, Panels)]:

@@ -23,8 +23,8 @@ APART_NS = 2 * DELAY_NS  # between decays, if no randoms are wanted
 
 
 @dataclass(frozen=True, eq=False)
-class Recorded:
-    """What a part gave.
+class PartEvents:
+    """The coincidences of one part, and its totals.
 
     Attributes:
         prompts: The coincidences.
@@ -63,8 +63,8 @@ class Part:
     limit_degrees: float = inf
     activity_mbq: float | None = None
 
-    def simulate(self) -> Recorded:
-        """Track the photon that is aimed worse, and its partner only if that one is recorded."""
+    def simulate(self) -> PartEvents:
+        """Track each pair's worse aimed photon, and its partner only if the first is recorded."""
         began, rng = _cpu_seconds(), np.random.default_rng(self.entropy)
         starts, directions, misses = map(np.concatenate, zip(*self._pairs(rng), strict=True))
         first = self._singles(starts, directions, rng)
@@ -85,7 +85,7 @@ class Part:
         unbiased = self.limit_degrees == inf and not self.activity_mbq
         scattered = np.intersect1d(second.decays, singles.decays[singles.scattered & unbiased])
         seconds = _cpu_seconds() - began
-        return Recorded(prompts, delayed, self.decays, misses[scattered], seconds, gate_version())
+        return PartEvents(prompts, delayed, self.decays, misses[scattered], seconds, gate_version())
 
     def tracked_share(self) -> float:
         """Estimate the share of the decays that are within the limit."""
@@ -98,19 +98,18 @@ class Part:
 
     @property
     def window_ns(self) -> float:
-        """The coincidence window, which holds the longest flight and three times the timing."""
+        """The coincidence window: the longest time of flight plus three timing FWHMs."""
         flight_ns = hypot(2 * self.detectors.radius_mm, self.detectors.length_mm) / LIGHT_MM_PER_NS
         return max(LEAST_WINDOW_NS, flight_ns + 3 * (self.scenario.tof_ps or 0) / 1000)
 
     def _pairs(self, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, ...]]:
-        """Yield the pairs within the limit: places, directions of the worse aimed, and misses."""
+        """Yield, for pairs within the limit: origins, worse aimed directions, `miss_degrees`."""
         for starts in np.split(
             self.patient.decays_mm(self.decays, rng), range(CHUNK, self.decays, CHUNK)
         ):
             directions = rng.standard_normal(starts.shape, np.float32)
-            directions /= np.sqrt(np.einsum("ij,ij->i", directions, directions)).clip(min=1e-9)[
-                :, None
-            ]
+            lengths = np.sqrt(np.einsum("ij,ij->i", directions, directions))
+            directions /= lengths.clip(min=1e-9)[:, None]
             forth, back = (
                 self.detectors.miss_degrees(starts, d) for d in (directions, -directions)
             )

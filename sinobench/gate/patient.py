@@ -1,4 +1,4 @@
-"""A patient in the scanner: where it decays, and what it is made of."""
+"""A patient in the scanner: the activity and the material of each voxel."""
 
 from dataclasses import dataclass
 from itertools import product

@@ -22,7 +22,7 @@ class Singles:
     """The photons that were recorded within the energy window.
 
     Attributes:
-        decays: The index of the decay that each came of.
+        decays: The index of the decay that each came from.
         crystals_mm: (singles, xyz), the centre of its crystal.
         times_ns: Its recorded time.
         scattered: Whether it changed direction before it reached the detectors.

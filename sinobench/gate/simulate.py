@@ -13,7 +13,7 @@ import torch
 from sinobench.acquisition.recorded import store_binned
 from sinobench.contract.dataset import Dataset
 from sinobench.errors import InputError
-from sinobench.gate.part import Part, Recorded
+from sinobench.gate.part import Part, PartEvents
 from sinobench.gate.study import StudySimulation, start_study
 from sinobench.gate.transport import prepare_gate
 from sinobench.io.gate_folder import ACTIVITY, COUNTS, EVENTS, RECORD, Record
@@ -21,6 +21,9 @@ from sinobench.runs.cluster import connected
 from sinobench.runs.runner import Progress, check_workers
 from sinobench.runs.scoring import load_subject
 from sinobench.scanners.scenario import Scenario
+
+Simulate = Callable[[list[Part]], Iterator[tuple[int, PartEvents]]]
+"""Yields each part's index and events, in any order."""
 
 
 @dataclass(frozen=True)
@@ -54,21 +57,20 @@ class GateJob:
         """Yield each study's record once it is finished, or why it cannot be loaded."""
         check_workers(workers, scheduler)
         stored = {study: self._stored(study) for study in self.studies}
-        for record in filter(self._is_finished, stored.values()):
-            assert record
-            yield self._with_counts(record)
-        due = [study for study, record in stored.items() if not self._is_finished(record)]
+        finished = {s: each for s, each in stored.items() if each and self._is_finished(each)}
+        yield from map(self._with_counts, finished.values())
+        due = [study for study in stored if study not in finished]
         if due and scheduler is None:
             prepare_gate()
-        shares = dict.fromkeys(due, 0.0)
+        found = dict.fromkeys(due, 0)
 
-        def report(simulation: StudySimulation) -> None:
-            study, found = simulation.record.study, simulation.found()
-            shares[study] = min(1, found / self.coincidences)
-            progress(sum(shares.values()) / len(shares), f"{study}: {found:,} coincidences")
+        def report(study: str, added: int) -> None:
+            found[study] += added
+            done = sum(min(1, count / self.coincidences) for count in found.values()) / len(found)
+            progress(done, f"{study}: {found[study]:,} coincidences")
 
         with ExitStack() as stack:
-            simulate: Callable[[list[Part]], Iterator[tuple[int, Recorded]]] = _in_this_process
+            simulate: Simulate = _in_this_process
             if due and (workers or scheduler):
                 client = stack.enter_context(connected(scheduler, [{}] * (workers or 0), 1))
                 simulate, workers = partial(_on_workers, client), max(1, len(client.nthreads()))
@@ -76,16 +78,13 @@ class GateJob:
                 batch = []
                 for study in due[first : first + (workers or 1)]:
                     try:
-                        batch.append(self._open(study))
-                        report(batch[-1])
+                        simulation = self._open(study)
+                        report(study, simulation.found())
+                        batch.append(simulation)
                     except InputError as error:
-                        shares[study] = 1
+                        found[study] = self.coincidences
                         yield error
-                while parts := [(each, *item) for each in batch for item in each.pending().items()]:
-                    for index, recorded in simulate([part for _, _, part in parts]):
-                        simulation, number, _ = parts[index]
-                        simulation.save(number, recorded)
-                        report(simulation)
+                _simulate_pending(batch, simulate, report)
                 yield from (self._with_counts(simulation.finish()) for simulation in batch)
 
     def folder(self, study: str) -> Path:
@@ -114,8 +113,8 @@ class GateJob:
             raise InputError(f"{folder} was begun with another {differing[0]}; give another --out")
         return stored
 
-    def _is_finished(self, record: Record | None) -> bool:
-        if not (record and record.totals and record.totals["coincidences"] >= self.coincidences):
+    def _is_finished(self, record: Record) -> bool:
+        if not (record.totals and record.totals["coincidences"] >= self.coincidences):
             return False
         return any((self.folder(record.study) / name).exists() for name in (EVENTS, COUNTS))
 
@@ -133,11 +132,22 @@ class GateJob:
         return StudySimulation.open(folder, self.coincidences)
 
 
-def _in_this_process(parts: list[Part]) -> Iterator[tuple[int, Recorded]]:
+def _simulate_pending(
+    batch: list[StudySimulation], simulate: Simulate, report: Callable[[str, int], None]
+) -> None:
+    """Simulate and save parts until each study has enough. Report each part's coincidences."""
+    while parts := [(each, *item) for each in batch for item in each.pending().items()]:
+        for index, events in simulate([part for _, _, part in parts]):
+            simulation, number, _ = parts[index]
+            simulation.save(number, events)
+            report(simulation.record.study, len(events))
+
+
+def _in_this_process(parts: list[Part]) -> Iterator[tuple[int, PartEvents]]:
     return enumerate(map(Part.simulate, parts))
 
 
-def _on_workers(client: Any, parts: list[Part]) -> Iterator[tuple[int, Recorded]]:
+def _on_workers(client: Any, parts: list[Part]) -> Iterator[tuple[int, PartEvents]]:
     from distributed import as_completed
 
     indices = {client.submit(Part.simulate, part, pure=False): i for i, part in enumerate(parts)}

@@ -14,7 +14,7 @@ from sinobench.acquisition.subject import Subject
 from sinobench.errors import InputError, naming
 from sinobench.files import replacing
 from sinobench.gate.detectors import detectors_of
-from sinobench.gate.part import Part, Recorded
+from sinobench.gate.part import Part, PartEvents
 from sinobench.gate.patient import Patient
 from sinobench.gate.readout import Columns
 from sinobench.io.gate_folder import ACTIVITY, ATTENUATION, COUNTS, EVENTS, FORMAT, LESIONS, Record
@@ -24,9 +24,9 @@ from sinobench.io.images.nifti import read_nifti, write_nifti
 PILOT_DECAYS = 1_000_000  # or 100 for each coincidence wanted, if that is fewer
 PART_PAIRS = 2_500_000  # the most that one part tracks: about half a minute
 MAX_PART_DECAYS = 20_000_000
-LOST_SCATTER = 0.02
+LOST_SCATTER = 0.02  # the largest share that skipping badly aimed pairs may lose
 LEAST_LIMIT_DEGREES = 15.0  # a true may come in through a detector's side
-HOPELESS_DECAYS = 10_000_000
+HOPELESS_DECAYS = 10_000_000  # give up if this many give no coincidence
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class StudySimulation:
         """Read a folder that `start_study` made."""
         record = Record.read(folder)
         with naming(folder):
-            activity = read_nifti(folder / ACTIVITY, "ct")  # it may hold only 0 and 1
+            activity = read_nifti(folder / ACTIVITY, "ct")  # as "pet", 0s and 1s would be refused
             per_mm = read_nifti(folder / ATTENUATION, "ct").values / 10
         detectors = detectors_of(record.scenario)
         patient = Patient.between(detectors, activity.values, per_mm, activity.grid.affine)
@@ -57,8 +57,8 @@ class StudySimulation:
         """
         return self._replay()[1]
 
-    def save(self, number: int, recorded: Recorded) -> None:
-        arrays = {"format": FORMAT, **vars(recorded)}
+    def save(self, number: int, events: PartEvents) -> None:
+        arrays = {"format": FORMAT, **vars(events)}
         for tree in ("prompts", "delayed"):
             arrays |= {f"{tree}/{name}": values for name, values in arrays.pop(tree).items()}
         with replacing(self._part_file(number)) as temporary, temporary.open("wb") as file:
@@ -74,7 +74,7 @@ class StudySimulation:
         trees = {"Coincidences": _joined([part.prompts for part in parts])}
         if self.record.activity_mbq:
             trees["Delayed"] = _joined([part.delayed for part in parts])
-        (self.folder / COUNTS).unlink(missing_ok=True)  # of a smaller budget
+        (self.folder / COUNTS).unlink(missing_ok=True)  # it was binned from fewer events
         with replacing(self.folder / EVENTS) as temporary, uproot.recreate(temporary) as file:
             for name, columns in trees.items():
                 file.mktree(name, {key: v.dtype for key, v in columns.items()}).extend(columns)
@@ -90,9 +90,9 @@ class StudySimulation:
         record.write(self.folder)
         return record
 
-    def _replay(self) -> tuple[list[Recorded], dict[int, Part]]:
+    def _replay(self) -> tuple[list[PartEvents], dict[int, Part]]:
         """Return the parts of the finished rounds, and those that the next one lacks."""
-        done: list[Recorded] = []
+        done: list[PartEvents] = []
         while sum(map(len, done)) < self.coincidences:
             planned = dict(enumerate(self._next_round(done), start=len(done)))
             if missing := {n: p for n, p in planned.items() if not self._part_file(n).exists()}:
@@ -100,7 +100,7 @@ class StudySimulation:
             done += [_read_part(self._part_file(number)) for number in planned]
         return done, {}
 
-    def _next_round(self, done: Sequence[Recorded]) -> list[Part]:
+    def _next_round(self, done: Sequence[PartEvents]) -> list[Part]:
         record, found, decays = self.record, sum(map(len, done)), sum(p.decays for p in done)
         if not found and decays >= HOPELESS_DECAYS:
             raise InputError(f"{record.study}: {decays:,} decays gave no coincidence")
@@ -123,7 +123,7 @@ class StudySimulation:
 
 
 def direction_limit(misses_degrees: np.ndarray) -> float:
-    """Choose the limit that loses under `LOST_SCATTER` of the scatter, from a sample of it.
+    """Choose `Part.limit_degrees` from a sample of scatter, so as to lose under `LOST_SCATTER`.
 
     The bound holds at three standard deviations. With too few events, there is no limit.
     """
@@ -147,10 +147,10 @@ def start_study(folder: Path, record: Record, subject: Subject) -> None:
     write_nifti(folder / ATTENUATION, 10 * patient.attenuation, grid.affine)
     if lesions[slices].any():
         write_nifti(folder / LESIONS, lesions[slices], grid.affine)
-    write_nifti(folder / ACTIVITY, activity, grid.affine)  # last, since it marks a whole start
+    write_nifti(folder / ACTIVITY, activity, grid.affine)  # last: it shows that all are written
 
 
-def _read_part(path: Path) -> Recorded:
+def _read_part(path: Path) -> PartEvents:
     with naming(path), np.load(path, allow_pickle=False) as file:
         if file["format"] != FORMAT:
             raise InputError(f"it has format {file['format']}, and this version reads {FORMAT}")
@@ -159,7 +159,7 @@ def _read_part(path: Path) -> Recorded:
             for tree in ("prompts/", "delayed/")
         )
         numbers = {name: file[name].item() for name in ("decays", "cpu_seconds", "gate")}
-        return Recorded(prompts, delayed, misses_degrees=file["misses_degrees"], **numbers)
+        return PartEvents(prompts, delayed, misses_degrees=file["misses_degrees"], **numbers)
 
 
 def _joined(parts: Sequence[Columns]) -> Columns:

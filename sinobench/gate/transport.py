@@ -19,7 +19,7 @@ from sinobench.errors import InputError, require
 
 SCRIPT = Path(__file__).with_name("geant4.py")
 # Without this, Geant4's libraries do not load on Linux.
-VARIABLES = {"GLIBC_TUNABLES": "glibc.rtld.optional_static_tls=2000000"}
+GLIBC_TUNABLE = "glibc.rtld.optional_static_tls=2000000"
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class Hits:
     """The steps that photons took in the detectors, in order.
 
     Attributes:
-        photons: The index of the photon that each step came of.
+        photons: The index of the photon that took each step.
         points_mm: (steps, xyz), where each ended.
         times_ns: When, since the decay.
         energies_kev: What each deposited.
@@ -53,7 +53,7 @@ def gate_version() -> str:
 
 
 def prepare_gate() -> None:
-    """Import GATE once, in view, because its first import downloads Geant4's data."""
+    """Import GATE once with its output shown, because its first import downloads Geant4's data."""
     require_gate()
     if _python("-c", "import opengate", stdout=sys.__stderr__).returncode:
         raise InputError("GATE does not start. Its first import must download Geant4's data")
@@ -82,7 +82,9 @@ def track(world: dict[str, Any], starts: np.ndarray, directions: np.ndarray, see
 
 def _python(*arguments: str, **streams: Any) -> subprocess.CompletedProcess[str]:
     command = [sys.executable, "-P", *arguments]  # -P keeps this package's names off the path
-    return subprocess.run(command, env=VARIABLES | os.environ, errors="replace", **streams)
+    tunables = ":".join(filter(None, [GLIBC_TUNABLE, os.environ.get("GLIBC_TUNABLES")]))
+    variables = os.environ | {"GLIBC_TUNABLES": tunables}
+    return subprocess.run(command, env=variables, errors="replace", **streams)
 
 
 def _read_hits(path: Path) -> Hits:
