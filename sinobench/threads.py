@@ -35,7 +35,7 @@ class Throttle:
             return
         queued = _seconds_queued()
         busy = queued - self.queued > BUSY_SHARE * (now - self.checked)
-        # Waking counts as queueing, so the first check after a throttled spell only starts anew.
+        # Waking a thread counts as queueing, so ignore the first reading after throttling.
         if busy and now - self.checked < THROTTLE_SECONDS:
             threading.Thread(target=_hold_spare_team, name="sinobench-spare", daemon=True).start()
             self.due = now + THROTTLE_SECONDS

@@ -58,9 +58,9 @@ class Grid:
 
     def index_map(self, other: Grid) -> np.ndarray:
         """Return the (4, 4) matrix from this grid's indices to `other`'s."""
-        return np.linalg.solve(other._affine_beside(self), self.affine)
+        return np.linalg.solve(other._affine_completed_from(self), self.affine)
 
-    def _affine_beside(self, other: Grid) -> np.ndarray:
+    def _affine_completed_from(self, other: Grid) -> np.ndarray:
         """Take from `other` what an Interfile header leaves out, as STIR's projectors do.
 
         With no patient position, the image shares `other`'s. With no axial offset, it is centred

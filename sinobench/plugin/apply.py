@@ -89,7 +89,7 @@ def apply_method(
 
 
 def batch_size_on(device: torch.device) -> int:
-    return BATCH_SIZE.get(device.type, 64)
+    return BATCH_SIZE.get(device.type, BATCH_SIZE["cpu"])
 
 
 def check_one_track(tracks: Collection[str | None]) -> None:

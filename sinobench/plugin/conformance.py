@@ -155,8 +155,6 @@ def _volume(geometry: Geometry) -> Volume:
         for level, radius, spot in [(1, 0.3, 0.1), (3, 0.18, -0.06), (0.5, 0.25, -0.12)]
     ]
     slice_mm = (geometry.length_mm or 9) / 3
-    voxel_mm, activity = (
-        (slice_mm, geometry.pixel_mm, geometry.pixel_mm),
-        np.array(slices, np.float32),
-    )
+    voxel_mm = slice_mm, geometry.pixel_mm, geometry.pixel_mm
+    activity = np.array(slices, np.float32)
     return Volume(activity, voxel_mm, attenuation=(activity > 0) * np.float32(WATER_PER_MM))

@@ -71,7 +71,7 @@ class Code:
         return hash_named({n: f for n, f in counted if (f.suffix in SUFFIXES) == code})
 
     def without_weights(self, paths: Iterable[Path]) -> "Code":
-        """Leave files or folders of weights out of the hash, but for any that hold code."""
+        """Leave files or folders of weights out of the hash, unless they hold code."""
         places, weights = {file: file.resolve() for file in self.files}, set()
         for path in (Path(path).resolve() for path in paths):
             inside = {file for file, place in places.items() if place.is_relative_to(path)}
@@ -204,7 +204,7 @@ def _modules_in(folder: Path) -> Iterator[str]:
 
 
 def _files_named(folder: Path, words: Set[str]) -> Iterator[Path]:
-    """Yield the files below a folder whose path is made of `words`, but for likely logs."""
+    """Yield the files below a folder whose path is made of `words`, except likely logs."""
     for path in (folder / word for word in words):
         if os.path.isdir(path):  # noqa: PTH112 (never raises)
             yield from _files_named(path, words)

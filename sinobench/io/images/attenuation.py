@@ -66,7 +66,7 @@ def looks_like_ct(values: np.ndarray) -> bool:
 
 
 def _has_negative_air(sample: np.ndarray) -> bool:
-    """PET noise is no commoner below zero than above, and has no peak at air or at a floor."""
+    """Detect air near -1000 HU, or at a negative floor. PET's negative noise has no such peak."""
     low = sample.min()
     return bool(
         _share(sample, -1100, -500) > max(0.005, 2 * _share(sample, 500, 1100))
@@ -76,7 +76,7 @@ def _has_negative_air(sample: np.ndarray) -> bool:
 
 
 def _is_offset(sample: np.ndarray) -> bool:
-    """With an offset of 1024, nearly all tissue lies between fat at 900 and muscle at 1080."""
+    """Detect HU + 1024, where nearly all tissue lies between fat at 900 and muscle at 1080."""
     tissue = sample[sample > 400]
     if tissue.size < 0.02 * sample.size or _share(tissue, 860, 1140) < 0.6:
         return False
@@ -90,9 +90,9 @@ def _is_offset(sample: np.ndarray) -> bool:
 
 
 def _is_windowed(sample: np.ndarray) -> bool:
-    """At any scale, a window has air on its floor, bone on its ceiling and tissue in the middle.
+    """Detect a CT clipped to a display window: air at its minimum and bone at its maximum.
 
-    A PET that is cut off has many voxels just above zero, and a drawn phantom has few levels.
+    Unlike it, a clipped PET has many voxels just above zero, and a drawn phantom has few levels.
     """
     low, high = sample.min(), sample.max()
     between = (sample[(sample > low) & (sample < high)] - low) / (high - low)

@@ -93,7 +93,7 @@ def read_ct(files: Sequence[Path], pet: Grid) -> Stack:
 
 
 def _read_frames(files: Sequence[Path], role: str) -> list[Frame]:
-    """Return the frames of a role, and name the other files. A PET can spare no damaged slice."""
+    """Return the PET or CT frames, and warn of other files. A damaged PET slice is an error."""
     frames, others = [], []
     for path in files:
         with naming(path.name) if role == "pet" else optional(path):

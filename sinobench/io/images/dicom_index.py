@@ -114,7 +114,7 @@ def _values(dataset: Dataset, *keywords: str) -> list[str]:
 
 
 def _best(pets: list[Series]) -> list[Series]:
-    """Return an examination's series with the least grave faults. The others' roles say why not."""
+    """Return an examination's best PET series. Set each other's role to why it is left out."""
     faults = {pet: _faults(pet.header, len(pet.files)) for pet in pets}
     for fault in faults[pets[0]]:
         if sound := [pet for pet in pets if not faults[pet][fault]]:
@@ -125,7 +125,7 @@ def _best(pets: list[Series]) -> list[Series]:
 
 
 def _faults(header: Dataset, file_count: int) -> dict[str, bool]:
-    """Return what makes a PET series a poorer choice, the gravest first."""
+    """Return what makes a PET series a poorer choice, the worst first."""
     frame = Frame(header)
     kinds, units = frame.text("SeriesType") + frame.text("ImageType"), frame.text("Units")
     scaled_counts = units == "CNTS" and "PHILIPS" in frame.text("Manufacturer").upper()

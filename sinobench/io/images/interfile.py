@@ -29,8 +29,6 @@ def read_interfile(path: Path, role: str) -> GridImage:
 
 
 def _refuse_unsupported(header: Header) -> None:
-    if any(key.startswith("%sms-mi") for key in header.values):
-        raise InputError("Siemens' Interfile dialect is not supported; convert it with STIR")
     labels = [header.word(f"matrix axis label [{axis}]", "xyz"[axis - 1]) for axis in AXES]
     if header.count("number of dimensions", "3") != 3 or labels != list("xyz"):
         raise InputError("it does not describe an image with the axes x, y and z")

@@ -1,9 +1,9 @@
 """Reading a manifest's rows, with its columns under their usual spellings."""
 
 import csv
+import os
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from sinobench.errors import InputError, naming
@@ -111,24 +111,19 @@ def _columns(path: Path, header: list[str], table: list[tuple[str, ...]]) -> dic
             if header[index].lower() == column or _suits(column, table[index], patients, path):
                 used[column] = index
                 break
-    for index, cells in enumerate(table):  # two splits' names give a column away, whatever its own
+    for index, cells in enumerate(table):  # any column that names two splits is the split column
         if index not in used.values() and len({read_folder(c).split for c in cells} - {None}) > 1:
             used.setdefault("split", index)
     return {"image": _candidates("image", header)[0]} | used
 
 
 def _suits(column: str, cells: Sequence[str], patients: Sequence[str], manifest: Path) -> bool:
-    """A `label` may be a diagnosis, a `group` a treatment, and one `visit` may hold two scans."""
+    """Whether the cells fit a column: a `label` may be a diagnosis, and a `group` a treatment."""
     filled = [cell for cell in cells if cell.lower() not in EMPTY]
     if column in ("image", "mask", "ct"):
-        return any(SUFFIX.search(cell) or _exists(cell_path(manifest, cell)) for cell in filled)
+        paths = (cell_path(manifest, cell) for cell in filled)  # Path.exists raises for a long one
+        return any(map(SUFFIX.search, filled)) or any(map(os.path.exists, paths))
     if column == "split":
         splits = {read_folder(cell).split for cell in filled}
         return "train" in splits or (bool(splits) and None not in splits)
     return column != "study" or len(set(zip(patients, cells, strict=True))) == len(cells)
-
-
-def _exists(path: Path) -> bool:
-    with suppress(OSError):  # a long remark is no file name
-        return path.exists()
-    return False

@@ -81,7 +81,7 @@ def _as_nnunet_case(name: Name) -> Name | None:
 def _from_words(name: Name) -> Name:
     """Take the role from the words of the name, and remove them from its stem."""
     bids = re.fullmatch(r"sub-[0-9A-Za-z]+(?:_[a-z]+-[0-9A-Za-z]+)*_([0-9A-Za-z]+)", name.stem)
-    # These letters have no role: a BIDS subject's, a record number's, and a PET's correction.
+    # Blank words that only look like roles: in a BIDS subject, in MR1234, and CT-AC in a PET.
     masked = re.sub(r"^sub-[0-9A-Za-z]+" if bids else r"MR(?=\d{4})", _blank, name.stem)
     if "pet" in map(ROLES.get, [*name.words, *words_of(masked)]):
         masked = re.sub(CORRECTION, _blank, masked)

@@ -12,7 +12,7 @@ from sinobench.io.images.words import read_folder
 
 
 def sorting_folders(root: Path, files: Iterable[Path]) -> dict[Path, str | None]:
-    """Find the folders below `root` that sort images, and are no patients. Give each one's split.
+    """Find the folders below `root` that group images but are not patients, with their splits.
 
     They are named after a split, or after a role as their siblings are, such as ct/ beside pet/.
     In a test-retest study, a folder `test` at the depth of a folder `retest` is a visit.
@@ -34,7 +34,7 @@ def with_folder_splits(
 ) -> list[Study]:
     """Give each study the split of the innermost such folder around it.
 
-    Training folders alone divide nothing. That is how nnU-Net holds any data set.
+    If all are in training folders, as nnU-Net keeps any data set, no split is declared.
     """
 
     def split_of(study: Study) -> str | None:

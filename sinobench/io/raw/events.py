@@ -1,4 +1,4 @@
-"""List-mode data, as every reader of events hands them over."""
+"""List-mode data, in the form that the GATE and PETSIRD readers return."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ class Events:
         hits: (events, 2 photons, xyz), in mm.
         offsets_mm: c (t1 - t2) / 2: from the line's midpoint to the most likely point, towards
             the second photon. Zero if the times were not read.
-        weights: What each event counts for.
+        weights: Each event's weight in a histogram.
     """
 
     hits: np.ndarray
@@ -36,7 +36,7 @@ class Events:
 
 
 class Delayed(Events):
-    """Coincidences in a delayed window. They are as many as the randoms, and have no offsets."""
+    """Coincidences in a delayed window. They estimate the randoms, and have no TOF offsets."""
 
 
 @dataclass(frozen=True, eq=False)

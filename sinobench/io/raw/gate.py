@@ -21,7 +21,7 @@ BRANCH_NAMES = (
 )
 PS_PER_UNIT = {"time": 1e12, "GlobalTime": 1e3}  # GATE 9's seconds and GATE 10's nanoseconds
 USUAL_TREE = "Coincidences"
-DELAYED_TREE = "delay"  # is part of its name, in any case
+DELAYED_TREE = "delay"  # a tree of delayed events has this in its name, in any letter case
 SAMPLE_PARTS = 8
 
 

@@ -143,8 +143,6 @@ def read_projections(path: Path) -> Projections:
 
 
 def _refuse_unsupported(header: Header) -> None:
-    if any(key.startswith("%sms-mi") for key in header.values):
-        raise InputError("Siemens' Interfile dialect is not supported; convert it with STIR")
     if header.word("pet data type", "") == "image":
         raise InputError("it describes an image, not projection data")
     if (kind := header.word("type of data", "pet")) != "pet":

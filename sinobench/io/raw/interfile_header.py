@@ -30,6 +30,8 @@ class Header:
         pairs = [line.split(":=", 1) for line in lines if ":=" in line]
         if "interfile" not in (normalise(key) for key, _ in pairs):
             raise InputError("it is not an Interfile header in UTF-8: it has no '!INTERFILE :='")
+        if any(normalise(key).startswith("%sms-mi") for key, _ in pairs):
+            raise InputError("Siemens' Interfile dialect is not supported; convert it with STIR")
         return cls({normalise(key): value.strip() for key, value in pairs if value.strip()})
 
     def text(self, key: str, default: str | None = None) -> str:
