@@ -125,8 +125,8 @@ class TaskQueue:
         state = self.states[task.scenario, spec]
         self._recorded += 1
         self._show_progress(task, spec)
-        if isinstance(result, Result) and _lacks_images(result, state.files):
-            result = InputError(f"the images of {task} were not saved where the client sees them")
+        if isinstance(result, Result):
+            result = _checked(result, task, state)
         if isinstance(result, Result):
             if state.store:
                 state.store.save(state.run.setup, result)
@@ -159,6 +159,16 @@ class TaskQueue:
     def _show_progress(self, task: Task, spec: str) -> None:
         done = max(self._recorded, self._draws_begun / self.plan.sampling.draws)
         self._progress(done / self._total, f"{spec}, {task}")
+
+
+def _checked(result: Result, task: Task, state: _RunState) -> Result | Failure:
+    """Return a new result, or the reason why it cannot join its run."""
+    if _lacks_images(result, state.files):
+        return InputError(f"the images of {task} were not saved where the client sees them")
+    if len({each.track for each in (result, *state.run.results.values())} - {None}) > 1:
+        error = MethodError("returned a Sinogram for some studies and an Image for others")
+        return task.failed(state.run.setup.method, error).result
+    return result
 
 
 def _lacks_images(result: Result, files: dict[str, RunFiles]) -> bool:

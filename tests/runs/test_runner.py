@@ -194,3 +194,13 @@ def test_a_test_patient_on_a_checkpoints_card_is_flagged(bench, match):
     table = bench.cli(*bench.arguments("net:weights=checkpoint")).out
     assert row.get("trained_on") == (None if match == "neither" else ["test-1"])
     assert ("trained on 1 patient scored here: test-1" in table) == (match != "neither")
+
+
+def test_a_method_keeps_one_track_in_all_studies(tiny):
+    answers = iter([sinobench.Sinogram, None, None])
+
+    def fickle(scan):
+        return kind(scan.sinogram) if (kind := next(answers)) else sinobench.Image(scan.mlem())
+
+    with pytest.raises(sinobench.MethodError, match=r"on test-1 .* an Image for others"):
+        sinobench.run(sinobench.Method("fickle", fickle), tiny.TINY, tiny.BLOBS, out=None)
