@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from sinobench.contract.method import Method
 from sinobench.errors import InputError
 from sinobench.plugin.registry import Registry
+from sinobench.report.outputs import check_writable
 from sinobench.report.terminal import progress_bar
 from sinobench.scanners.scenario import Scenario
 
@@ -182,6 +183,8 @@ def _target(file: File | None, suffixes: tuple[str, ...]) -> Path | None:
     path = _path(file)
     if path and (not path.name.endswith(suffixes) or path.is_dir()):
         raise InputError(f"{path}: this output must be a file that ends in {' or '.join(suffixes)}")
+    if path:
+        check_writable(path)
     return path
 
 

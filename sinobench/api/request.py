@@ -65,6 +65,17 @@ class Request:
     def registry(self) -> Registry:
         return Registry(self.plugin)
 
+    @cached_property
+    def dataset(self) -> Dataset:
+        return self.registry.dataset(self.data)
+
+    @property
+    def data_path(self) -> Path | None:
+        """The file or folder of the data, or None if they were given by name or as an object."""
+        if isinstance(self.data, str | Path) and self.data not in self.registry.datasets:
+            return Path(self.data).expanduser().resolve()
+        return None
+
     def plan(self, scenarios: Scenarios = (), metrics: Collection[str] = ()) -> Plan:
         """Resolve and check the names, for `scenarios` if given, so that `metrics` are scored.
 
@@ -76,13 +87,12 @@ class Request:
         insert_lesions = not names.isdisjoint(INSERTING_METRICS)
         if (spread := names.intersection(OVER_DRAWS)) and self.draws == 1:
             raise InputError(f"{min(spread)} is measured over draws, so it needs --draws 2 or more")
-        data = registry.dataset(self.data)
-        asked = (data.scenario or "gap60") if self.scenario is None else self.scenario
+        asked = (self.dataset.scenario or "gap60") if self.scenario is None else self.scenario
         return Plan(
             registry,
             with_baselines_and_references(choices, registry) if self.baselines else choices,
             registry.scenarios_named(scenarios or asked),
-            data,
+            self.dataset,
             self.split,
             self.patients,
             Sampling(self.slices, self.draws, self.seed, self.lesion_response or insert_lesions),

@@ -29,8 +29,8 @@ def run_request(
     Exported tables always have the baselines and references. The runs are those asked for.
     """
     metrics = _listed(metric)
-    files = [output_file(file, SUFFIXES, request.data) for file in _listed(export)]
-    images = None if save is None else _image_folder(save, request.data, files)
+    files = [output_file(file, SUFFIXES, request.data_path) for file in _listed(export)]
+    images = None if save is None else _image_folder(save, request.data_path, files)
     plan = request.plan(metrics=[name for name in metrics if name != ALL])
     asked = dict.fromkeys((s.name, c.spec) for s in plan.scenarios for c in plan.choices)
     if files and not request.baselines:
@@ -52,15 +52,14 @@ def run_request(
     return [by_name[name] for name in asked if name in by_name], written, errors
 
 
-def _image_folder(save: object, data: object, exports: Sequence[Path]) -> ImageFolder:
+def _image_folder(save: object, data: Path | None, exports: Sequence[Path]) -> ImageFolder:
     if not isinstance(save, str | Path) or save == "":
         raise InputError(f"save must be a folder, not {save!r:.40}")
     images = ImageFolder(Path(save).expanduser())
     check_writable(images.table)
     if images.table.resolve() in map(Path.resolve, exports):
         raise InputError(f"{images.table} is for the lesions; export the table under another name")
-    parents = [images.folder.resolve(), *images.folder.resolve().parents]
-    if isinstance(data, str | Path) and Path(data).expanduser().resolve() in parents:
+    if data and images.folder.resolve().is_relative_to(data):
         raise InputError(f"{save} is inside {data}, so its images would be read as studies")
     return images
 

@@ -26,31 +26,31 @@ def compare(
     """Compare two methods patient by patient. Stored results are reused."""
     request = Request([a, b], scenario or None, **keywords)
     with options.scoring():
-        registry = request.registry
-        as_typed = {registry.scenario(text).name: text for text in scenario or () if text != "all"}
+        as_typed = {request.plan(s).scenarios[0].name: s for s in scenario or () if s != "all"}
         comparisons, errors = request.compare(metric)
 
     rows = list(map(asdict, comparisons))
     for found, row in zip(comparisons, rows, strict=True):
-        typed = as_typed.get(found.scenario, found.scenario)
+        typed = as_typed.get(found.scenario, found.scenario) if scenario else None
         for case in row["worst"]:
             case["command"] = _show_command(found, typed, keywords, case)
         if not as_json:
-            print_comparison(found, registry.metrics[metric], [c["command"] for c in row["worst"]])
+            commands = [case["command"] for case in row["worst"]]
+            print_comparison(found, request.registry.metrics[metric], commands)
     if as_json:
         print(json.dumps(rows, indent=2))
     options.exit_on(errors)
 
 
 def _show_command(
-    found: Comparison, scenario: str, keywords: dict[str, Any], case: dict[str, Any]
+    found: Comparison, scenario: str | None, keywords: dict[str, Any], case: dict[str, Any]
 ) -> str:
     """Return the `show` command that draws a case, quoted for a POSIX shell."""
     selection = ("data", "split", "slices", "draws", "seed")
     pairs = [
         *(("method", method) for method in (found.a, found.b)),
         *(("plugin", file) for file in keywords["plugin"] or ()),
-        ("scenario", scenario),
+        *([("scenario", scenario)] if scenario else []),
         *((key, keywords[key]) for key in selection if keywords[key] != getattr(Request, key)),
         ("patient", case["study"]),
         ("slice", case["slice"]),

@@ -55,12 +55,12 @@ def sweep(
     from sinobench.api.sweeps import plot_metrics, run_sweep
     from sinobench.report.sweep import Curves, print_sweep, write_csv
 
+    request, out = Request(method, scenario, **keywords), keywords["out"]
     plot = plot and output_file(plot, FIGURES)
-    csv = csv and output_file(csv, [".csv"], keywords["data"])
+    csv = csv and output_file(csv, [".csv"], request.data_path)
     names = [metric, *([versus] if versus else [])]
     listed = [parse_options(text, text) for text in point or ()]
     chosen = None if against is None else parse_options(against, against)
-    request, out = Request(method, scenario, **keywords), keywords["out"]
     with options.scoring():
         found, errors = run_sweep(request, _settings(vary or []), listed, chosen, names)
 

@@ -11,8 +11,8 @@ from sinobench.files import replacing
 FIGURES = (".png", ".pdf", ".svg")
 
 
-def output_file(given: object, suffixes: Collection[str], data: object = None) -> Path:
-    """Return a path that can be written. Refuse any other, and the file that `--data` names."""
+def output_file(given: object, suffixes: Collection[str], data: Path | None = None) -> Path:
+    """Return a path that can be written. Refuse any other, and `Request.data_path`."""
     if not isinstance(given, str | os.PathLike):
         raise InputError(f"an output must be a file's path, not {given!r:.40}")
     path = Path(given).expanduser()
@@ -23,7 +23,7 @@ def output_file(given: object, suffixes: Collection[str], data: object = None) -
             raise InputError("it is a folder")
         if path.exists() and not os.access(path, os.W_OK):
             raise InputError("it is read-only")
-        if isinstance(data, str | Path) and path.resolve() == Path(data).expanduser().resolve():
+        if path.resolve() == data:
             raise InputError("it is the data set's manifest")
     check_writable(path)
     return path

@@ -107,6 +107,8 @@ class ImageFolder:
         """Yield the rows of every image in the folder, whichever run wrote it."""
         for file in sorted(self.folder.glob("*+*/*/.*.nii.gz.json")):
             image = file.with_name(file.name[1:].removesuffix(".json"))
+            if not image.exists():  # a temporary file, or one of macOS's own
+                continue
             with naming(file):
                 content = json.loads(file.read_bytes())
                 if ImageFile(image, content["description"]).written:

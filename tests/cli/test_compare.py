@@ -45,6 +45,14 @@ def test_a_pasted_command_draws_the_slice_that_it_names(cli, selection, monkeypa
     assert len({view.study for view in views}) == 3
 
 
+def test_a_pasted_command_works_in_the_datas_own_scenario(cli, tiny_plugin):
+    own = 'lambda study: study, scenario=replace(TINY, name="own")'
+    Path("own.py").write_text(tiny_plugin.read_text().replace("lambda study: study", own))
+    done = cli("compare", "linear", "mean-view", "--plugin", "own.py", "--data", "blobs", "--json")
+    command = json.loads(done.out)[0]["worst"][0]["command"]
+    assert cli(*shlex.split(command)[1:]).code == 0
+
+
 @pytest.mark.slow
 def test_it_says_which_method_had_rebinned_data(cli, selection):
     Path("timed.toml").write_text('base = "tiny"\ntof_ps = 400')

@@ -165,6 +165,7 @@ def test_bad_arrays_are_refused_by_name(cli, scan, changes, options, cause):
         (["mmr.s.hdr"], "Siemens' Interfile dialect is not supported"),
         (["scan.npz", "-s", "gap60"], "start_degrees"),
         (["scan.npz", "--out", "image.png"], "ends in .nii.gz or .nii"),
+        (["gone.root", "--out", "scan.npz/image.nii"], "cannot write scan.npz/image.nii"),
         (["scan.npz", "--slice-mm", "-1"], "slice_mm must be"),
     ],
 )

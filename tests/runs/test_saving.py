@@ -175,6 +175,14 @@ def test_a_bad_folder_is_refused(run, arguments, message):
     assert (done.code, message in done.err) == (2, True)
 
 
+def test_a_folder_may_have_the_data_sets_name_and_hold_other_hidden_files(run):
+    (folder := Path("blobs/blobs+tiny-noisy/test-0")).mkdir(parents=True)
+    (folder / "._.linear.nii.gz.json").write_bytes(b"\0\5\26\7")  # as macOS writes on a share
+    (folder / ".0123abcd..linear.nii.gz.json").touch()  # as a killed run leaves
+    assert run("-m", "linear", "--save", "blobs").code == 0
+    assert set(pd.read_csv("blobs/lesions.csv")["method"]) == {"linear"}
+
+
 def test_odd_names_give_safe_and_distinct_files():
     odd = [
         "../x",
