@@ -19,11 +19,13 @@ def disagreement(
     claimed: Result, found: Result, setup: Setup, metrics: Mapping[str, Metric]
 ) -> str | None:
     """Describe the first difference that rounding cannot explain, or return None."""
+    if found.unsupported and not claimed.unsupported:
+        return f"the method declines it: {found.unsupported}"
+    if claimed.unsupported and not found.unsupported:
+        return "it is given as unsupported, but is not"
     for fact in ("slices", "track"):
         if getattr(claimed, fact) != getattr(found, fact):
             return f"{fact} is given as {getattr(claimed, fact)}, but is {getattr(found, fact)}"
-    if bool(claimed.unsupported) != bool(found.unsupported):
-        return "it is given as unsupported, but is not"
     for name, metric in metrics.items():
         given, value = claimed.metrics.get(name), found.metrics.get(name)
         if name not in setup.identity["metrics"] or given is value is None:

@@ -98,7 +98,7 @@ def _fill_table(
 
     def entry_of(run: Run) -> Entry:
         entry = Entry(run, installed.package(run.setup.identity["name"]), local, subfolder)
-        return with_description(entry, board, table.words) if local else entry
+        return with_description(entry, board, table.about) if local else entry
 
     kept = _current_entries(
         plan, [earlier[s] for s in specs if s in earlier], entry_of, installed, score
@@ -112,7 +112,7 @@ def _fill_table(
             filled.holes[spec] = next(iter(run.failures.values()), done)
             continue
         try:
-            entry = checked_entry(entry_of(run), kept, installed, table.words)
+            entry = checked_entry(entry_of(run), kept, installed, table.about)
         except (InputError, Unavailable) as refusal:
             filled.holes[spec] = str(refusal)
             continue

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from sinobench.board.add import AddOptions
 from sinobench.board.documents import read_text
@@ -22,14 +22,14 @@ NAME = "fill.toml"
 class WantedTable:
     """A table's methods, without the baselines and references, and how they are scored.
 
-    `words` has the description and the credit, for data that are given by path.
+    `about` has the description and the credit, for data that are given by path.
     """
 
     data: str
     scenario: str
     methods: list[str]
     sampling: Sampling
-    words: AddOptions
+    about: AddOptions
 
     @property
     def name(self) -> str:
@@ -40,9 +40,9 @@ class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-class _Words(_Strict):
-    description: str
-    credit: str
+class _Data(_Strict):
+    description: str = Field(min_length=1)
+    credit: str = Field(min_length=1)
 
 
 class _Tables(_Strict):
@@ -57,7 +57,7 @@ class _Tables(_Strict):
 class _File(_Strict):
     format: Literal[1] = 1
     methods: list[str]
-    data: dict[str, _Words] = {}
+    data: dict[str, _Data] = {}
     tables: list[_Tables]
 
 
@@ -67,19 +67,17 @@ def read_wanted(folder: Path, registry: Registry) -> list[WantedTable]:
         file = _File.model_validate(tomllib.loads(read_text(path)))
         for spec in file.methods:
             registry.method(spec)
+        about = {name: AddOptions(d.summary, d.citation) for name, d in registry.datasets.items()}
+        about |= {name: AddOptions(d.description, d.credit) for name, d in file.data.items()}
         wanted: dict[str, WantedTable] = {}
         for group in file.tables:
             left_out = [one_of("method", spec, file.methods) for spec in group.without]
             methods = [spec for spec in file.methods if spec not in left_out]
             sampling = Sampling(group.slices, group.draws, lesion_response=group.lesion_response)
-            words = AddOptions()
-            if given := file.data.get(group.data):
-                words = AddOptions(given.description, given.credit)
-            elif known := registry.datasets.get(group.data):
-                words = AddOptions(known.summary, known.citation)
+            data = one_of("data set or [data.NAME] section", group.data, about)
             for name in group.scenarios:
                 scenario = one_of("scenario", name, registry.scenarios)
-                table = WantedTable(group.data, scenario, methods, sampling, words)
+                table = WantedTable(data, scenario, methods, sampling, about[data])
                 if wanted.setdefault(table.name, table) is not table:
                     raise InputError(f"it lists {table.name} twice")
         return list(wanted.values())

@@ -190,6 +190,8 @@ def test_workers_give_the_same_entries(fill, desk):
         ("slices = 0", "slices must be at least 1"),
         ('without = ["linaer"]', "Did you mean 'linear'"),
         ('[[tables]]\ndata = "blobs"\nscenarios = ["tiny"]', "blobs/tiny twice"),
+        ('[[tables]]\ndata = "Blobs"\nscenarios = ["tiny"]', "Did you mean 'blobs'"),
+        ('[data.clinic]\ndescription = ""\ncredit = "Ours"', "data.clinic.description"),
         ('[[tables]]\ndata = "blobs"\nscenarios = ["huge"]', "unknown scenario 'huge'"),
     ],
 )
