@@ -52,7 +52,7 @@ class Row:
 
     @property
     def status(self) -> str:
-        """How far verification vouches for the scores. Empty if the run is on no board."""
+        """The entry's standing, such as "reproduced". Empty if the run is on no board."""
         return ""
 
     @property
@@ -169,7 +169,7 @@ class Table(Generic[AnyRow]):
 
     @property
     def caveats(self) -> list[str]:
-        """How it departs from today's protocol on one draw of every test patient's slices."""
+        """How it differs from the standard run: the current protocol on the whole test split."""
         run, sampling = self.run, self.run.setup.sampling
         facts = {
             f"protocol {self.protocol}": not self.current,
@@ -209,7 +209,7 @@ class Table(Generic[AnyRow]):
         return next(rivals, None) if row.group in TRACKS else None
 
     def leads(self, row: Row) -> bool:
-        """Whether no method of a row's track is shown to be better. One patient shows nothing."""
+        """Whether no method of a row's track is significantly better. False for one patient."""
         return row in self.ranks and self.ranks[row].best == 1
 
     @cached_property
@@ -257,7 +257,7 @@ class Table(Generic[AnyRow]):
         return ranks({r: scores(r.run, RANKED_BY) for r in self.ranking if r.group in tracks})
 
     def _p_values(self, metric: str) -> dict[tuple[Row, Row], float]:
-        """Correct the pairs within each track, as `ranks` does, and then those across tracks."""
+        """Test all pairs. Holm's correction is within each track, and apart across the tracks."""
         found: dict[Row, dict[str, float]] = {row: scores(row.run, metric) for row in self.ranking}
         tracks = [[row for row in found if row.group == track] for track in TRACKS]
         families = [*(combinations(rows, 2) for rows in tracks), product(tracks[0], tracks[1])]

@@ -22,7 +22,7 @@ from sinobench.runs.slice_view import find_study, view_slice
 from sinobench.scanners.scenario import Scenario
 from sinobench.tomography.products import resolve_device
 
-SCENARIOS = 3  # of 2D ones, and as many timed or 3D ones
+SCENARIOS = 3  # the viewer shows this many in 2D, and as many with timing or in 3D
 PATIENTS = 2
 
 
@@ -50,7 +50,7 @@ def build_site(
 
 
 def _as_installed(row: SiteRow, installed: Installed) -> SiteRow:
-    """Name a stored run's package, or judge if an entry is stale. Failing that, receipts hold."""
+    """Add a stored run's package, or an entry's staleness if this machine can tell it."""
     if row.standing is None:
         name = row.run.setup.identity["name"]
         known = name in installed.registry.methods or row.role == "reference"
@@ -65,8 +65,8 @@ def _viewer_slices(
 ) -> list[ViewerSlice]:
     """Reconstruct each chosen scenario, study and slice with every ranked method.
 
-    A table of another protocol cannot be simulated again. Where there is no current one, it only
-    says what to draw, and the pictures are marked as not being its own.
+    A table of an earlier protocol cannot be simulated again. If there is no current table, its
+    methods are run under the current protocol, and the pictures are marked so.
     """
     tables = [table for table in tables if table.ranking]
     if (data := _dataset(tables, registry, asked)) is None:

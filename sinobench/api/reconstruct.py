@@ -85,7 +85,7 @@ def reconstruct(
         normalisation: 1 / efficiency for each bin.
         background: The expected scatter and randoms, in counts.
         estimate: Whether to estimate scatter and randoms, if the data have no background.
-        iterations: Of MLEM. By default, the scenario's.
+        iterations: The number of MLEM iterations. By default, the scenario's.
         slice_mm: The slices' thickness.
         axial_mm: Where the detectors begin and end along the events' z.
         max_dz_mm: Leave out lines whose ends are farther apart than this along the axis.

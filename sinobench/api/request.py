@@ -15,12 +15,11 @@ from sinobench.plugin.registry import Files, Methods, Registry, Scenarios
 from sinobench.report.terminal import progress_bar
 from sinobench.runs.image_folder import ImageFolder
 from sinobench.runs.plan import Plan, with_baselines_and_references
-from sinobench.runs.records import Run, Sampling, whole_number
+from sinobench.runs.records import LESION_METRICS, Run, Sampling, whole_number
 from sinobench.runs.runner import execute
 from sinobench.runs.store import Store
 from sinobench.runs.task import Failure
 
-INSERTING_METRICS = ("lesion_response", "detectability")
 OVER_DRAWS = ("image_bias", "image_spread")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -77,14 +76,14 @@ class Request:
         return None
 
     def plan(self, scenarios: Scenarios = (), metrics: Collection[str] = ()) -> Plan:
-        """Resolve and check the names, for `scenarios` if given, so that `metrics` are scored.
+        """Resolve and check the names. Lesions are inserted if any of the `metrics` needs them.
 
-        The default scenario is the one in which the data were recorded, or else gap60.
+        `scenarios` replace the request's. With neither, use the data's own scenario, or gap60.
         """
         registry = self.registry
         choices = registry.methods_named(self.method)
         names = {one_of("metric", name, registry.metrics) for name in metrics}
-        insert_lesions = not names.isdisjoint(INSERTING_METRICS)
+        insert_lesions = not names.isdisjoint(LESION_METRICS)
         if (spread := names.intersection(OVER_DRAWS)) and self.draws == 1:
             raise InputError(f"{min(spread)} is measured over draws, so it needs --draws 2 or more")
         asked = (self.dataset.scenario or "gap60") if self.scenario is None else self.scenario

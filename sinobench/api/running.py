@@ -10,7 +10,7 @@ from sinobench.errors import InputError
 from sinobench.report.columns import ALL
 from sinobench.report.export import SUFFIXES, csv_text, export_text
 from sinobench.report.outputs import check_writable, output_file, write_text
-from sinobench.runs.image_folder import ImageFolder, table_head
+from sinobench.runs.image_folder import LESION_HEADER, ImageFolder
 from sinobench.runs.plan import with_baselines_and_references
 from sinobench.runs.records import Run
 from sinobench.runs.task import Failure
@@ -40,9 +40,9 @@ def run_request(
     tables, written = [table for table in tables_of(runs) if table.ranking], []
     if images:
         rows = list(images.lesion_rows())
-        write_text(images.table, csv_text(rows) if rows else table_head() + "\r\n")
+        write_text(images.table, csv_text(rows) if rows else LESION_HEADER + "\r\n")
         written.append(images.table.parent)
-    for file in files if tables else ():  # an earlier table is worth more than an empty one
+    for file in files if tables else ():  # never replace an export with an empty one
         try:
             write_text(file, export_text(tables, file.suffix, plan.registry.metrics, metrics))
             written.append(file)

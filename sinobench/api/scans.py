@@ -24,7 +24,7 @@ from sinobench.scanners.scenario import Scenario
 from sinobench.tomography.products import resolve_device
 
 _rebinned: WeakKeyDictionary[Scan, tuple[list[float], Callable[[], Scan]]] = WeakKeyDictionary()
-"""For each scan from `simulate` with five axes, its totals and what simulates its 2D form."""
+"""For each timed or 3D scan from `simulate`: sums that show edits, and a maker of its 2D form."""
 
 
 def simulate(

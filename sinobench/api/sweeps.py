@@ -118,7 +118,7 @@ def _unset_options(choice: Choice) -> list[str]:
 
 
 def _ignores_iterations(choice: Choice, plan: Plan, request: Request) -> bool:
-    """Try on one slice whether the scenario's number of iterations leaves a method's images alone.
+    """Test on one slice whether a method ignores the scenario's number of MLEM iterations.
 
     Every other setting changes the scan itself. This one changes only `Scan.mlem`'s default.
     """

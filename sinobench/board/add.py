@@ -98,7 +98,7 @@ def checked_entry(
 
 
 def with_description(entry: Entry, board: Iterable[Entry], options: AddOptions) -> Entry:
-    """Give an entry on data from a path their description and credit."""
+    """Add the description and the credit to an entry whose data were given by path."""
     setup = entry.run.setup
     same = (other for other in board if other.local_data and other.run.studies == entry.run.studies)
     known = next((other.run.setup.about for other in same), {})

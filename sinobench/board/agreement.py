@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from sinobench.contract.metric import Metric
 from sinobench.runs.records import Result, Setup
 
-DECIBELS = 0.05
-RELATIVE = 10 ** (DECIBELS / 20) - 1
+TOLERANCE_DB = 0.05
+RELATIVE = 10 ** (TOLERANCE_DB / 20) - 1
 NEAR_ZERO = {"%": 100 * RELATIVE, "": 1e-3}  # by unit
 COUNTS_PER_SLICE = ("hot_spots", "fallbacks")
 
@@ -40,7 +40,7 @@ def disagreement(
 def tolerance(metric: Metric, value: float, slices: int) -> float:
     """Return how far a mean over `slices` may differ. A counted metric may be off by one."""
     if metric.unit == "dB":
-        return DECIBELS
+        return TOLERANCE_DB
     if metric.name in COUNTS_PER_SLICE:
         return 1.01 / slices + RELATIVE * value
     return max(RELATIVE * abs(value), NEAR_ZERO.get(metric.unit, NEAR_ZERO[""]))

@@ -87,9 +87,8 @@ class Entry:
         words += ["--data", f"path/to/{setup.dataset}" if self.local_data else setup.dataset]
         words += ["--split", self.run.split] * (self.run.split != "test")
         words += ["--patients", str(len(self.patients))] * (not self.run.whole_split)
-        for name, default in ("slices", None), ("draws", 1), ("seed", 0):
-            value = getattr(setup.sampling, name)
-            words += [f"--{name}", str(value)] * (value != default)
+        for name, value in setup.sampling.changed.items():
+            words += [f"--{name}", str(value)]
         words += ["--lesion-response"] * setup.sampling.lesion_response
         words += ["--plugin", self.package] * self.package.endswith(".py")
         return shlex.join(["sinobench", "run", *words])

@@ -22,7 +22,7 @@ Score = Callable[[Plan, Collection[str]], tuple[list[Run], list[Failure]]]
 
 @dataclass
 class Filled:
-    """What became of a table, by the specs of its methods.
+    """What filling did to one table. Methods are named by their specs.
 
     Attributes:
         holes: Why each method that has no current score lacks one.
@@ -39,7 +39,7 @@ class Filled:
 def fill_board(
     tables: Iterable[WantedTable], folder: Path, installed: Installed, score: Score
 ) -> dict[str, Filled]:
-    """Fill tables in order, and say what becomes of each. Return the same, by their names."""
+    """Fill tables in order, print a summary of each, and return what was done by table name."""
     board, outcomes = read_board(folder), {}
     for table in tables:
         filled = outcomes[table.name] = _fill_table(table, board, folder, installed, score)
@@ -56,7 +56,7 @@ def fill_board(
 
 
 def hole_lines(outcomes: Mapping[str, Filled]) -> Iterator[str]:
-    """Yield a line for each table and each cause of its holes."""
+    """Yield a line for each table and each reason why methods lack a score in it."""
     for table, filled in outcomes.items():
         for cause in dict.fromkeys(filled.holes.values()):
             specs = (spec for spec, why in filled.holes.items() if why == cause)
@@ -71,11 +71,8 @@ def _fill_table(
     An entry stays until its successor is complete, so an interruption loses nothing.
     """
     registry, filled = installed.registry, Filled()
-    own = [
-        e
-        for e in board
-        if (e.run.setup.dataset, e.run.setup.scenario) == (table.data, table.scenario)
-    ]
+    names = table.data, table.scenario
+    own = [e for e in board if (e.run.setup.dataset, e.run.setup.scenario) == names]
     earlier = {entry.run.setup.method: entry for entry in own if not entry.archived}
     choices = with_baselines_and_references(registry.methods_named(table.methods), registry)
     local = table.data in installed.local or any(entry.local_data for entry in earlier.values())

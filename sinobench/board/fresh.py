@@ -15,7 +15,7 @@ from statistics import fmean, stdev
 STAGES = (4, 8, 24, 48, 72)
 """The numbers of fresh patients at which to test. A method can fail only at the last."""
 NEGLIGIBLE_DB = 0.5
-PASS_ERRORS, FAIL_ERRORS = 1.0, 5.0
+PASS_ERRORS, FAIL_ERRORS = 1.0, 5.0  # in standard errors
 
 
 def keeps_gain(test: Sequence[float], fresh: Sequence[float]) -> bool | None:

@@ -44,11 +44,10 @@ class Installed:
         return self._choices[spec]
 
     def data(self, entry: Entry) -> Dataset:
-        """Return an entry's data set, after checking that all its test studies are here."""
         return self.data_named(entry.run.setup.dataset, entry.local_data)
 
     def data_named(self, name: str, local: bool) -> Dataset:
-        """Do as `data` does, for a registered data set or a `local` one."""
+        """Return a registered or a `local` data set, if all its test studies are here."""
         data = (self.local if local else self._named).get(name)
         if data is None:
             raise Unavailable(f"{name} is not here; give its folder as --data PATH")

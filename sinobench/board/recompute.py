@@ -16,15 +16,10 @@ from sinobench.board.entry import Entry
 from sinobench.board.findings import Findings
 from sinobench.board.fresh import STAGES, keeps_gain
 from sinobench.board.installed import Installed
-from sinobench.board.replay import (
-    LESION_METRICS,
-    LESION_SEEDS,
-    keeps_lesion_score,
-    survives_new_seeds,
-)
+from sinobench.board.replay import LESION_SEEDS, keeps_lesion_score, survives_new_seeds
 from sinobench.contract.dataset import patient_of
 from sinobench.runs.plan import Plan
-from sinobench.runs.records import Result
+from sinobench.runs.records import LESION_METRICS, Result
 from sinobench.runs.scoring import load_subject, score
 
 
@@ -32,7 +27,7 @@ from sinobench.runs.scoring import load_subject, score
 class Recomputation:
     """Runs entries' methods and fills in `findings`. `check_time` is called before each one.
 
-    `seed` is the verifier's. A scan holds only hashes of hashes of it, so no method learns it.
+    `seed` is the verifier's. A scan's seeds are hashes of it, so no method can recover it.
     """
 
     installed: Installed
@@ -81,12 +76,11 @@ class Recomputation:
                     del waiting[name]
         if waiting:
             cause = f"its {min(waiting)} is worse with each of {LESION_SEEDS} random seeds"
-            self._settle(
-                entry, f"{cause}: a sign of replaying", seeds=LESION_SEEDS, seeds_passed=False
-            )
+            cause += ": a sign of replaying"
+            self._settle(entry, cause, seeds=LESION_SEEDS, seeds_passed=False)
 
     def _check_seeds(self, waiting: Sequence[Entry], baseline: Entry) -> None:
-        """Run the test patients with one random seed after another, until each entry is settled."""
+        """Run the test patients with one random seed after another, until each passes or fails."""
         means: dict[str, list[float]] = defaultdict(list)
         for index in count():
             if not (waiting := self._pending(waiting)):
@@ -103,16 +97,15 @@ class Recomputation:
             for entry in self._pending(waiting):
                 found, entered = means[entry.name], fmean(_entered_gains(entry, baseline))
                 found.append(fmean(by_patient(gains[entry.name]).values()))
-                if (passed := survives_new_seeds(entered, found, len(entry.patients))) is not None:
-                    cause = (
-                        f"it gains {entered:+.2f} dB over {baseline.run.setup.method} with the "
-                        f"entered seed, but at most {max(found):+.2f} dB with {len(found)} random "
-                        "seeds: a sign of replaying the noise or of memorising"
-                    )
-                    self._settle(
-                        entry, "" if passed else cause, seeds=index + 1, seeds_passed=passed
-                    )
-                    waiting = [other for other in waiting if other is not entry]
+                if (passed := survives_new_seeds(entered, found, len(entry.patients))) is None:
+                    continue
+                cause = (
+                    f"it gains {entered:+.2f} dB over {baseline.run.setup.method} with the "
+                    f"entered seed, but at most {max(found):+.2f} dB with {len(found)} random "
+                    "seeds: a sign of replaying the noise or of memorising"
+                )
+                self._settle(entry, "" if passed else cause, seeds=index + 1, seeds_passed=passed)
+                waiting = [other for other in waiting if other is not entry]
 
     def _check_fresh(self, entries: Sequence[Entry], baseline: Entry) -> None:
         """Run newly generated patients until each entry is settled, if the data set has them."""
@@ -136,11 +129,10 @@ class Recomputation:
                         f"the test split, but {fmean(fresh):+.2f} dB on {len(fresh)} fresh "
                         "patients: a sign of memorising"
                     )
-                if passed is not None:
-                    self._settle(
-                        entry, "" if passed else cause, fresh=index + 1, fresh_passed=passed
-                    )
-                    waiting = [other for other in waiting if other is not entry]
+                if passed is None:
+                    continue
+                self._settle(entry, "" if passed else cause, fresh=index + 1, fresh_passed=passed)
+                waiting = [other for other in waiting if other is not entry]
 
     def _gains(
         self, entries: Sequence[Entry], baseline: Entry, study: str, seed: int
@@ -200,11 +192,9 @@ class Recomputation:
         scenario = installed.registry.scenarios[setup.scenario]
         data = replace(installed.data(entries[0]), studies=lambda split: [study])
         subject = load_subject(data, study, scenario, setup.sampling.slices, self.device)
-        groups = defaultdict(list)
+        groups, lesions = defaultdict(list), lesions or seed is None
         for entry in entries:
-            groups[(lesions or seed is None) and entry.run.setup.sampling.lesion_response].append(
-                entry
-            )
+            groups[lesions and entry.run.setup.sampling.lesion_response].append(entry)
         for lesion_response, group in groups.items():
             chosen = {installed.choice(entry): entry for entry in group}
             sampling = replace(setup.sampling, lesion_response=lesion_response)

@@ -14,9 +14,9 @@ from math import ceil
 
 from sinobench.board.fresh import NEGLIGIBLE_DB
 
-ONE_PATIENT_DB = 1.0
-ONE_PATIENT_SEEDS, LEAST_SEEDS = 96, 16
-LESION_METRICS, LESION_SEEDS = ("detectability", "lesion_response"), 12
+ONE_PATIENT_DB, ONE_PATIENT_SEEDS = 1.0, 96  # both fall with the square root of the patients
+LEAST_SEEDS = 16
+LESION_SEEDS = 12
 
 
 def survives_new_seeds(entered: float, gains: Sequence[float], patients: int) -> bool | None:

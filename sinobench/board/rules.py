@@ -106,7 +106,7 @@ def _check_protocol(run: Run, installed: Installed) -> None:
 
 
 def _check_claims(entry: Entry, installed: Installed) -> None:
-    """Check what needs neither the method nor the data."""
+    """Check the entry's names, options, role and sampling. This needs no method and no data."""
     setup = entry.run.setup
     name, options = parse_spec(setup.method)
     if (name, options) != (setup.identity["name"], setup.identity["options"]):
@@ -136,13 +136,12 @@ def _check_data(entry: Entry, installed: Installed) -> None:
 
 
 def _check_method(entry: Entry, installed: Installed) -> None:
-    """Check all but the source's hash: recomputing shows whether an edit matters."""
+    """Compare with the installed method, but not its source: recomputing tests for edits."""
     run, studies, choice = entry.run, entry.run.studies, installed.choice(entry)
     if entry.package != (package := installed.package(choice.method.name)):
         raise InputError(f"{choice.method.name} belongs to {package or 'sinobench'}")
-    if unknown := {m for r in run.results.values() for m in r.metrics} - {
-        *installed.registry.metrics
-    }:
+    scored = {metric for result in run.results.values() for metric in result.metrics}
+    if unknown := scored - installed.registry.metrics.keys():
         raise InputError(f"its metric {min(unknown)} is not installed")
     if run.setup.identity["weights"] != choice.hashes["weights"]:
         raise Stale("the method's weights have changed")

@@ -142,16 +142,12 @@ def _folder(receipts: Path | None) -> Path:
 
 def _standing(entry: Entry, evidence: Evidence) -> Standing:
     unseen = {patient_of(study) for study in entry.run.studies if not evidence.studies.get(study)}
-    needs_seeds = entry.claims_gain and not (
-        entry.archived and entry.protocol == 1
-    )  # it had no such test
+    needs_seeds = entry.claims_gain and entry.protocol != 1  # protocol 1 had no random seeds
     return Standing(
         patients=len(entry.patients),
         recomputed=len(entry.patients) - len(unseen),
         fresh=evidence.fresh if evidence.fresh_passed else 0,
-        failed=not (
-            all(evidence.studies.values()) and evidence.fresh_passed and evidence.seeds_passed
-        ),
+        failed=not all([*evidence.studies.values(), evidence.fresh_passed, evidence.seeds_passed]),
         date=evidence.date,
         awaits_fresh=evidence.needs_fresh and not evidence.fresh,
         awaits_seeds=needs_seeds and not evidence.seeds,

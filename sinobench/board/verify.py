@@ -37,7 +37,7 @@ class Budget:
     _deadline: float = field(default=math.inf, init=False)
 
     def until(self, share: float) -> suppress:
-        """Return a context that `check` ends at this share of the time since the first call."""
+        """Return a context that `check` ends once this share of the whole budget is spent."""
         self._start = min(self._start, self.clock())
         self._deadline = self._start + share * 60 * self.minutes
         return suppress(OutOfTime)
@@ -89,11 +89,8 @@ def verify_entries(
     from sinobench.runs.environment import environment
     from sinobench.tomography.products import resolve_device
 
-    device, rng, budget = (
-        resolve_device(options.device),
-        random.Random(options.seed),
-        options.budget,
-    )
+    device = resolve_device(options.device)
+    rng, budget = random.Random(options.seed), options.budget
     work = Recomputation(installed, device, options.seed, findings, budget.check)
     baselines = [e for e in board if e.run.setup.role == "baseline" and not e.archived]
 

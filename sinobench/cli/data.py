@@ -12,6 +12,7 @@ from sinobench.contract.dataset import SPLITS, Dataset, patient_of
 from sinobench.errors import InputError
 from sinobench.plugin.registry import Registry
 from sinobench.report.terminal import output, plain, progress_bar, say
+from sinobench.runs.plan import of_first_patients
 from sinobench.tomography.geometry import Geometry
 
 app = Typer(no_args_is_help=True, help="Download a cohort, or look at a data set.")
@@ -34,8 +35,11 @@ def fetch(
 @app.command()
 def info(
     data: Annotated[str, Argument(metavar="NAME|PATH", help="A data set, a scan or a folder.")],
-    split: Annotated[Literal["test", "validation", "train"], Option(help="Whom to show.")] = "test",
-    patients: Annotated[int, Option(min=1, max=200, help="Show the first N patients.")] = 12,
+    split: Annotated[
+        Literal["test", "validation", "train"],
+        Option(metavar="test|validation|train", help="Which split's patients to show."),
+    ] = "test",
+    patients: Annotated[int, Option(min=1, max=200, metavar="N", help="How many to show.")] = 12,
     out: Annotated[
         Path | None, Option(metavar="FILE.png", help="The picture; results/NAME.png by default.")
     ] = None,
@@ -43,18 +47,19 @@ def info(
     as_json: options.Json = False,
 ) -> None:
     """Count a data set's patients, describe the first few, and draw a contact sheet of them."""
-    from sinobench.report.contact_sheet import draw_contact_sheet, glance_at
+    from sinobench.report.contact_sheet import draw_contact_sheet, thumbnail_of
 
     dataset = Registry(plugin).dataset(data)
     out = out or Path("results", f"{dataset.name.replace('/', '_')}.png")
     if out.suffix.lower() != ".png":
         raise InputError(f"{out}: the contact sheet's name must end in .png")
-    studies = _first_studies(dataset, split, patients)
-    glances, errors = [], []
+    studies = dataset.studies(split)  # a generator's may be endless
+    studies = studies[:patients] if dataset.synthetic else of_first_patients(studies, patients)
+    thumbnails, errors = [], []
     with progress_bar("Reading", len(studies)) as bar:
         for done, study in enumerate(studies, start=1):
             try:
-                glances.append(glance_at(study, dataset.load(study, Geometry())))
+                thumbnails.append(thumbnail_of(study, dataset.load(study, Geometry())))
             except InputError as error:
                 errors.append(error)
                 if dataset.fetch:  # cohorts are fetched in order, so the rest would say the same
@@ -65,7 +70,7 @@ def info(
         "summary": dataset.summary,
         "citation": dataset.citation,
         "splits": {each: _count(dataset, each) for each in SPLITS},
-        "studies": [glance.facts for glance in glances],
+        "studies": [each.facts for each in thumbnails],
     }
     if as_json:
         print(json.dumps(report, indent=2))
@@ -73,18 +78,10 @@ def info(
         _print(report)
     if dataset.training_studies:
         say("No split is declared: `run` scores all these patients, and `train` uses them all.")
-    if glances:
-        draw_contact_sheet(glances, dataset.name, dataset.citation, out)
+    if thumbnails:
+        draw_contact_sheet(thumbnails, dataset.name, dataset.citation, out)
         say(f"Contact sheet: {out}")
     options.exit_on(errors)
-
-
-def _first_studies(dataset: Dataset, split: str, patients: int) -> list[str]:
-    studies = dataset.studies(split)
-    if dataset.synthetic:
-        return list(studies[:patients])
-    shown = list(dict.fromkeys(map(patient_of, studies)))[:patients]
-    return [study for study in studies if patient_of(study) in shown]
 
 
 def _count(dataset: Dataset, split: str) -> dict[str, int] | None:

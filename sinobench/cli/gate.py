@@ -9,10 +9,10 @@ from typing import Annotated
 from typer import Option, Typer
 
 from sinobench.cli import options
-from sinobench.contract.dataset import patient_of
 from sinobench.errors import InputError, one_of
 from sinobench.plugin.registry import Registry
 from sinobench.report.terminal import messages, progress_bar, say
+from sinobench.runs.plan import of_first_patients
 from sinobench.scanners.recorded import in_3d
 
 app = Typer(no_args_is_help=True, help="Monte Carlo simulation with GATE.")
@@ -20,29 +20,27 @@ app = Typer(no_args_is_help=True, help="Monte Carlo simulation with GATE.")
 
 @app.command()
 def simulate(
-    out: Annotated[Path, Option(metavar="DIR", help="Gets a folder for each study.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Where to write each study's folder.")],
     scenario: options.Scenario = "walk-through-3d",
     data: options.Data = "phantoms",
-    split: Annotated[str, Option(metavar="test|validation", help="Which patients.")] = "test",
+    split: options.Split = "test",
     patients: options.Patients = None,
     study: Annotated[
         list[str] | None, Option(metavar="ID", help="Only this study. Repeatable.")
     ] = None,
     coincidences: Annotated[
-        int, Option(min=1000, max=200_000_000, help="The least to record of each study.")
+        int, Option(min=1000, max=200_000_000, metavar="N", help="At least N per study.")
     ] = 500_000,
     activity_mbq: Annotated[
         float | None,
-        Option(min=0.001, max=1000, help="The activity in the scanner. It adds randoms, slowly."),
+        Option(min=0.001, max=1000, metavar="MBQ", help="The activity, for randoms. It is slower."),
     ] = None,
     binned: Annotated[
         bool, Option("--binned", help="Also write counts.npz, a small stand-in for the events.")
     ] = False,
-    seed: Annotated[int, Option(min=0, help="Seeds the decays and GATE.")] = 0,
-    workers: Annotated[int | None, Option(min=1, help="Use N processes.")] = None,
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Use this Dask cluster.")
-    ] = None,
+    seed: Annotated[int, Option(min=0, metavar="N", help="Seeds the decays and GATE.")] = 0,
+    workers: Annotated[int | None, Option(min=1, metavar="N", help="Use N processes.")] = None,
+    scheduler: options.Scheduler = None,
     plugin: options.Plugins = None,
 ) -> None:
     """Record coincidences that `run --data DIR` scores. The same command again resumes."""
@@ -52,8 +50,7 @@ def simulate(
         raise InputError(f"{out} lies within the data; give another --out")
     known = dataset.studies(one_of("split", split, ("test", "validation")))
     studies = [one_of(f"{split} study", name, known) for name in dict.fromkeys(study or known)]
-    chosen = list(dict.fromkeys(map(patient_of, studies)))[:patients]
-    if not (studies := [name for name in studies if patient_of(name) in chosen]):
+    if not (studies := of_first_patients(studies, patients)):
         raise InputError(f"{dataset.name} has no patient in its {split} split")
 
     from sinobench.gate.simulate import GateJob

@@ -35,14 +35,18 @@ Device = Annotated[str, Option(metavar="auto|cpu|cuda|mps", help="Where to compu
 Plugins = Annotated[
     list[Path] | None, Option("--plugin", metavar="FILE.py", help="A plugin file. Repeatable.")
 ]
+Split = Annotated[str, Option(metavar="test|validation", help="Which split's patients to use.")]
+Workers = Annotated[int | None, Option(min=1, metavar="N", help="Use N processes, or N GPUs.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Use this Dask cluster.")]
+Results = Annotated[Path, Option(metavar="DIR", help="Where results are stored.")]
 Json = Annotated[bool, Option("--json", help="Print JSON and nothing else.")]
 
 REQUEST = {  # the option for each field of `Request`, which holds the defaults
     "data": Data,
-    "split": Annotated[str, Option(metavar="test|validation", help="Which patients to score.")],
+    "split": Split,
     "patients": Patients,
     "slices": Annotated[
-        int | None, Option(min=1, metavar="N", help="Only N evenly spaced slices a patient.")
+        int | None, Option(min=1, metavar="N", help="Only N evenly spaced slices per study.")
     ],
     "draws": Annotated[
         int, Option(min=1, metavar="N", help="Score patients N times, with new gaps and noise.")
@@ -53,11 +57,9 @@ REQUEST = {  # the option for each field of `Request`, which holds the defaults
     ],
     "device": Device,
     "plugin": Plugins,
-    "out": Annotated[Path, Option(metavar="DIR", help="Where results are stored.")],
-    "workers": Annotated[
-        int | None, Option(min=1, metavar="N", help="Use N processes, or N GPUs.")
-    ],
-    "scheduler": Annotated[str | None, Option(metavar="ADDRESS", help="Use this Dask cluster.")],
+    "out": Results,
+    "workers": Workers,
+    "scheduler": Scheduler,
 }
 
 

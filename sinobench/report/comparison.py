@@ -24,10 +24,8 @@ def print_comparison(found: Comparison, metric: Metric, commands: Sequence[str])
     where = f"{found.scenario} on {found.dataset}, {counted(found.patients, 'patient')}"
     line(f"{where}: {metric.name} ({best} is better)", "bold")
     for letter, score, method in [("A", found.mean_a, found.a), ("B", found.mean_b, found.b)]:
-        line(
-            f"  {letter}      {number(score)}  {method}"
-            + " (rebinned)" * (method in found.rebinned)
-        )
+        note = " (rebinned)" * (method in found.rebinned)
+        line(f"  {letter}      {number(score)}  {method}{note}")
 
     mean, low, high = found.difference.mean, found.difference.low, found.difference.high
     interval = "one patient gives no interval"

@@ -35,7 +35,7 @@ class Thumbnail:
     aspect: float
 
 
-def glance_at(study: str, volume: Volume) -> Thumbnail:
+def thumbnail_of(study: str, volume: Volume) -> Thumbnail:
     """Project a study as seen from the front, or from the feet if it is only a thin slab."""
     slice_mm, row_mm, column_mm = map(float, volume.voxel_mm)
     slices, rows, _ = volume.activity.shape
@@ -55,9 +55,8 @@ def glance_at(study: str, volume: Volume) -> Thumbnail:
         "attenuation": volume.attenuation is not None,
     }
     outline = None if lesions is None else project(lesions)
-    return Thumbnail(
-        facts, project(volume.activity), outline, (row_mm if slab else slice_mm) / column_mm
-    )
+    aspect = (row_mm if slab else slice_mm) / column_mm
+    return Thumbnail(facts, project(volume.activity), outline, aspect)
 
 
 def draw_contact_sheet(

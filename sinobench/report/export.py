@@ -68,12 +68,8 @@ def _records(table: Table) -> Iterator[dict[str, Any]]:
         yield flatten(ranked_record(table, row)) | standing | remarks
     for row in table.rows:
         if row.withheld:
-            yield {
-                "method": row.run.setup.method,
-                **names,
-                "label": row.label,
-                "note": row.withheld,
-            }
+            method = row.run.setup.method
+            yield {"method": method, **names, "label": row.label, "note": row.withheld}
     for name in table.missing:
         yield {"method": name, **names, "label": name, "note": "not run"}
 

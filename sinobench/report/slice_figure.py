@@ -131,9 +131,8 @@ def _spreads(cells: np.ndarray, view: SliceView, plane: Plane) -> None:
     """Draw each spread on a scale of its own, and say how far it is from the method's error."""
     for axes, answer in zip(cells, view.answers, strict=True):
         if (spread := answer.image_spread) is not None:
-            size, error = (
-                np.linalg.norm(x[view.body]) for x in (spread, answer.image - view.truth)
-            )
+            size = np.linalg.norm(spread[view.body])
+            error = np.linalg.norm((answer.image - view.truth)[view.body])
             share = f"{100 * size / error:.0f} % of the error's size" if error else "not the error"
             scale = Scale("standard deviation", "viridis", Normalize(0, usual_top([spread])))
             plane.draw(axes, spread, scale, f"Spread of samples,\n{share}")
@@ -181,10 +180,8 @@ def _sinograms(grid: np.ndarray, view: SliceView, answers: list[MethodSlice]) ->
     """Draw methods that were given the same data, under those data."""
     given, gap = answers[0].given, ~answers[0].given.mask
     errors = [(answer.sinogram - given.expected) * gap for answer in answers]
-    unit, worst = (
-        "counts" if view.scenario.counts else "line integral",
-        usual_top([e[gap] for e in errors]),
-    )
+    unit = "counts" if view.scenario.counts else "line integral"
+    worst = usual_top([e[gap] for e in errors])
     counts = Scale(unit, GREYS, Normalize(0, usual_top([given.expected])))
     difference = Scale("difference in the missing bins", "RdBu_r", Normalize(-worst, worst))
     panels = [

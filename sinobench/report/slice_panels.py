@@ -79,7 +79,7 @@ class Plane:
         aspect: A row's height over a pixel's width.
         outlined: The lesions to outline.
         cut: The row or slice where the other view cuts this one, if there is one.
-        edges: Where the bed positions that a run adds begin.
+        edges: The slices past which a run would add another bed position.
     """
 
     first: int
@@ -169,7 +169,7 @@ def image_scales(view: SliceView, display: Display) -> tuple[Scale, Scale]:
 
 
 def usual_top(arrays: list[np.ndarray]) -> float:
-    """Return the end of a scale for these values, which a few extreme ones do not set."""
+    """Return the top of a colour scale: a high percentile of the values' magnitudes."""
     values = abs(np.array(arrays))
     return (float(np.percentile(values, TOP_PERCENTILE)) if values.size else 0.0) or 1.0
 

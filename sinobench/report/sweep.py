@@ -9,7 +9,6 @@ from sinobench.analysis.points import Point, Value
 from sinobench.analysis.statistics import Estimate
 from sinobench.analysis.sweep import Sweep
 from sinobench.analysis.table import Row, counted
-from sinobench.contract.dataset import patient_of
 from sinobench.contract.metric import Metric
 from sinobench.report.columns import OWN_N, format_estimate, run_notes
 from sinobench.report.export import csv_text
@@ -50,7 +49,7 @@ class Curves:
             means[label] = [Row(run).estimates.get(metric.name) for run in runs]
             paired[label] = [sweep.difference(method, i, metric.name) for i in range(len(runs))]
         every = [run for runs in sweep.runs.values() for run in runs]
-        patients = max(len(set(map(patient_of, run.studies))) for run in every)
+        patients = max(Row(run).patients for run in every)
         title = f"{sweep.base.name} on {every[0].setup.dataset}, {counted(patients, 'patient')}"
         title += ", with 95 % intervals" * (patients > 1)
         return cls(sweep, metric, title, patients, means, paired)

@@ -27,7 +27,7 @@ LOG_RANGE = 20  # values that span this factor get a logarithmic axis
 MAX_TICKS = 9
 PANELS_ACROSS = 3
 MAX_HEIGHT_IN = 60
-ABOVE_GRID = 1.6  # and below the curves
+ABOVE_GRID = 1.6  # a zorder: above the grid and below the curves
 
 Lines = Mapping[str, Sequence[Estimate | None]]
 

@@ -8,11 +8,10 @@ from rich.text import Text
 from sinobench.analysis.table import GROUPS, RANKED_BY, Row, Table, counted
 from sinobench.contract.metric import Metric
 from sinobench.report.columns import ALL, OWN_N, Column, score_columns, table_notes
-from sinobench.report.columns import format_estimate as format_estimate
 from sinobench.report.terminal import output, plain
 
-WIDTH = 80  # of the default table
-GAP = 2
+WIDTH = 80  # characters, in the default table
+GAP = 2  # spaces between columns
 LEAST_LABEL = 16  # longer labels are folded before the columns are split
 UNRANKED = "Not ranked"
 

@@ -94,7 +94,7 @@ def local_cluster(environments: list[dict[str, str]], threads: int) -> Iterator[
     limits = dict.fromkeys(THREAD_LIMITS, str(threads))
     private = {"host": LOOPBACK, "dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
     worker = {**private, "nthreads": 1, "memory_limit": 0, "silence_logs": logging.CRITICAL}
-    # In place of Dask's own, whose MALLOC_TRIM_THRESHOLD_ slows networks down.
+    # Replace Dask's default variables: its MALLOC_TRIM_THRESHOLD_ slows neural networks down.
     settings = LOCAL_SETTINGS | {"distributed.nanny.pre-spawn-environ": limits}
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(settings))

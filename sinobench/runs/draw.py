@@ -63,11 +63,8 @@ class Draw:
     @cached_property
     def full_image(self) -> Tensor:
         """The scored slices' MLEM with no detector missing."""
-        simulation = self.simulation
-        images = (
-            p.image(simulation.acquire(p, self.number).full_image) for p in simulation.parts()
-        )
-        return reduce(torch.add, images)
+        acquire, parts = self.simulation.acquire, self.simulation.parts()
+        return reduce(torch.add, (p.image(acquire(p, self.number).full_image) for p in parts))
 
     def _from_one_scan(
         self, choices: Sequence[Choice], part: Part, on_start: Callable[[Choice], None]
@@ -87,7 +84,7 @@ class Draw:
         rebinned: bool,
         on_start: Callable[[Choice], None],
     ) -> Reconstructions:
-        sums: dict[Choice, Any] = dict.fromkeys(choices)  # of the methods that have not refused
+        sums: dict[Choice, Any] = dict.fromkeys(choices)  # a method leaves when it fails
         joined = None
         for part in takewhile(lambda _: sums, parts):
             acquisition = self.simulation.acquire(part, self.number, rebinned)
@@ -122,7 +119,7 @@ class Draw:
             return apply_method(function, scan, context=choice.context)
 
     def _needs(self, choice: Choice) -> tuple[float, bool]:
-        """Return how many neighbours of the scored slices a method needs, and if rebinned data."""
+        """Return a method's reach in slices, and whether its data must be rebinned."""
         scenario = self.simulation.scenario
         return choice.reach(scenario), not choice.volumetric and scenario.binned() is not None
 

@@ -24,7 +24,7 @@ from typing import Any
 
 from sinobench.errors import InputError, naming
 from sinobench.files import hash_values
-from sinobench.runs.records import Run, Sampling
+from sinobench.runs.records import Run
 from sinobench.runs.store import slug
 
 MARK = "sinobench "  # starts the description in each header
@@ -38,6 +38,7 @@ LESION_COLUMNS = (
     *("left_mm", "posterior_mm", "superior_mm"),
     *("true_max", "max", "suvmax_bias", "true_mean", "mean", "suvmean_bias", "image"),
 )
+LESION_HEADER = ",".join(LESION_COLUMNS)
 
 
 @dataclass(frozen=True)
@@ -81,16 +82,15 @@ class ImageFolder:
         self.folder, self.table = folder.absolute(), folder / "lesions.csv"
 
     def reserve(self, runs: Sequence[Run]) -> list[dict[str, RunFiles]]:
-        """Return each run's files, by study, and make their folders. Refuse others' files."""
+        """Return each run's files, by study, and make their folders. Overwrite no user's file."""
         scenarios = file_names({run.setup.scenario for run in runs})
         methods = file_names({run.setup.method for run in runs})
         studies = file_names({study for run in runs for study in run.studies})
         found = []
         for run in runs:
-            setup, usual = run.setup, vars(Sampling())
-            sampling = {key: vars(setup.sampling)[key] for key in ("slices", "draws", "seed")}
+            setup = run.setup
             parts = [*file_names([setup.dataset]).values(), scenarios[setup.scenario]]
-            parts += [f"{key}={value}" for key, value in sampling.items() if value != usual[key]]
+            parts += [f"{key}={value}" for key, value in setup.sampling.changed.items()]
             folder, method = self.folder / "+".join(parts), methods[setup.method]
             found.append({s: _files(run, s, folder / studies[s], method) for s in run.studies})
 
@@ -120,7 +120,7 @@ class ImageFolder:
         others = sorted(file.path for file, text in there.items() if not text.startswith(MARK))
         if os.path.lexists(self.table):
             with naming(self.table), self.table.open("rb") as table:
-                others += [self.table] * (table.readline(999).strip() != table_head().encode())
+                others += [self.table] * (table.readline(999).strip() != LESION_HEADER.encode())
         if others:
             raise InputError(
                 f"{others[0]} is not as sinobench wrote it, and would be overwritten. "
@@ -132,10 +132,6 @@ class ImageFolder:
                 len(stale),
                 stale[0],
             )
-
-
-def table_head() -> str:
-    return ",".join(LESION_COLUMNS)
 
 
 def read_description(path: Path) -> str:
@@ -164,9 +160,7 @@ def _files(run: Run, study: str, folder: Path, method: str) -> RunFiles:
     made = MARK + hash_values(run.studies[study], identity)
     names = [f"{method}.draw-{n + 1}" for n in range(draws)] if draws > 1 else [method]
     return RunFiles(
-        dict(
-            zip(LESION_COLUMNS, (setup.dataset, setup.scenario, setup.method, study), strict=False)
-        ),
+        {key: getattr(setup, key) for key in ("dataset", "scenario", "method")} | {"study": study},
         [ImageFile(folder / f"{name}.nii.gz", made) for name in names],
         ImageFile(folder / "truth.nii.gz", truth),
         ImageFile(folder / "lesions.nii.gz", truth),

@@ -77,8 +77,6 @@ class Plan:
             raise InputError("a run needs at least one method and one scenario")
         if self.split not in ("test", "validation"):
             raise InputError(f"the split must be test or validation, not '{self.split}'")
-        if self.patients is not None and self.patients < 1:
-            raise InputError(f"patients must be at least 1, not {self.patients}")
         if self.data.recorded:
             object.__setattr__(self, "scenarios", list(map(in_3d, self.scenarios)))
             self._check_recorded()
@@ -91,7 +89,7 @@ class Plan:
                 raise InputError(f"two different scenarios are named '{scenario.name}'")
 
     def _check_recorded(self) -> None:
-        """Refuse what would need the patients to be measured again."""
+        """Refuse settings that would need another GATE simulation."""
         if self.sampling.draws > 1 or self.sampling.lesion_response:
             raise InputError(
                 f"{self.data.name} was recorded once, so it has no other draws or inserted lesions"
@@ -108,8 +106,7 @@ class Plan:
             ) * bool(self.data.training_studies)
             cause += ". Try the other --split" * self.data.recorded
             raise InputError(f"{self.data.name} has no patient in its {self.split} split{cause}")
-        chosen = set(list(dict.fromkeys(map(patient_of, studies)))[: self.patients])
-        return {s: self.fingerprint(s) for s in studies if patient_of(s) in chosen}
+        return {s: self.fingerprint(s) for s in of_first_patients(studies, self.patients)}
 
     def choice(self, spec: str) -> Choice:
         return next(choice for choice in self.choices if choice.spec == spec)
@@ -180,6 +177,7 @@ class Plan:
         )
 
     def _fingerprints(self, geometry: Geometry) -> dict[str, str]:
+        """Return `studies`. If the data's code has no hash, hash each one's voxels on the grid."""
         if self._data_code is None and geometry not in self._by_grid:
             self._by_grid[geometry] = found = dict.fromkeys(self.studies, UNREADABLE)
             for study in found:
@@ -211,6 +209,12 @@ class Plan:
             name: f"{metric.version} {self.registry.code('metrics', name).hash}"
             for name, metric in self.registry.metrics.items()
         }
+
+
+def of_first_patients(studies: Sequence[str], patients: int | None) -> list[str]:
+    """Keep the studies of the first few `patients`, or with None of all."""
+    chosen = set(list(dict.fromkeys(map(patient_of, studies)))[:patients])
+    return [study for study in studies if patient_of(study) in chosen]
 
 
 def label_in(scenario: Scenario, choice: Choice) -> str:

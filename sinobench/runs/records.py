@@ -9,6 +9,7 @@ from sinobench.errors import InputError
 from sinobench.files import hash_values
 
 MAX_DRAWS = 10_000
+LESION_METRICS = ("detectability", "lesion_response")  # these need `Sampling.lesion_response`
 
 
 def whole_number(name: str, value: object, low: float = -inf, high: float = inf) -> int:
@@ -37,6 +38,12 @@ class Sampling:
         object.__setattr__(self, "draws", whole_number("draws", self.draws, 1, MAX_DRAWS))
         object.__setattr__(self, "seed", whole_number("seed", self.seed))
         object.__setattr__(self, "lesion_response", bool(self.lesion_response))
+
+    @property
+    def changed(self) -> dict[str, int]:
+        """Those of `slices`, `draws` and `seed` that differ from their defaults."""
+        values = {name: getattr(self, name) for name in ("slices", "draws", "seed")}
+        return {name: value for name, value in values.items() if value != getattr(Sampling, name)}
 
 
 @dataclass(frozen=True)
@@ -102,11 +109,11 @@ class Result:
 
 @dataclass
 class Run:
-    """A setup, the studies that were asked for, and the results that there are.
+    """A setup, the studies that were asked for, and their results so far.
 
     Attributes:
         split: Where the studies came from.
-        whole_split: Whether they are all of it.
+        whole_split: Whether they are all of that split's studies.
         studies: The fingerprint of each, by id, in order.
         trained_on: Those of their patients that the method's checkpoint was trained on.
         results: By study id.

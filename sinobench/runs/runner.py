@@ -64,8 +64,6 @@ def execute(
 def check_workers(workers: int | None, scheduler: str | None) -> None:
     if workers is not None and scheduler is not None:
         raise InputError("give either workers or a scheduler, not both")
-    if workers is not None and workers < 1:
-        raise InputError(f"workers must be at least 1, not {workers}")
 
 
 @dataclass

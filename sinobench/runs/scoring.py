@@ -81,12 +81,7 @@ def score(
                     del pending[choice]
                     yield choice, error
                 elif last or pending[choice].unsupported:
-                    recorded = draw.simulation.recorded
-                    result = pending.pop(choice).result(subject, fingerprint)
-                    yield (
-                        choice,
-                        replace(result, calibration=recorded.calibration if recorded else None),
-                    )
+                    yield choice, pending.pop(choice).result(subject, fingerprint, draw.simulation)
 
 
 def _slab_ranges(plan: Plan, subject: Subject, scenario: Scenario) -> list[slice]:
@@ -192,9 +187,7 @@ class Scorer:
             if fingerprint == UNREADABLE:
                 raise InputError(f"{plan.data.name} fails to give the fingerprint of {task.study}")
             if fingerprint != task.fingerprint:
-                raise InputError(
-                    f"the data of {task.study} differ from those that the run began with"
-                )
+                raise InputError(f"the data of {task.study} differ from those at the run's start")
 
         try:
             self._subject = load_subject(
@@ -207,7 +200,7 @@ class Scorer:
 
 @dataclass
 class _Scores:
-    """One method's scores on one study. `values` pools the slabs', by metric and draw."""
+    """One method's scores on one study. `values` holds those of all slabs, by metric and draw."""
 
     draws: int
     values: dict[str, list[list[float]]] = field(default_factory=dict)
@@ -232,7 +225,7 @@ class _Scores:
         self.clipped += made.clipped
         self.track = made.track
 
-    def result(self, subject: Subject, fingerprint: str) -> Result:
+    def result(self, subject: Subject, fingerprint: str, simulation: Simulation) -> Result:
         means = {name: [fmean(v) for v in draws if v] for name, draws in self.values.items()}
         return Result(
             study=subject.study,
@@ -247,6 +240,7 @@ class _Scores:
             clipped_bins=self.clipped,
             environment=environment(subject.device),
             created=datetime.now(UTC).isoformat(timespec="seconds"),
+            calibration=simulation.recorded.calibration if simulation.recorded else None,
         )
 
 

@@ -66,7 +66,7 @@ class Coronal:
 
     Attributes:
         slices: Their places in the volume.
-        final: True for the slices that are as in a run. To the others, it adds a further bed.
+        final: True where a run gives the same slice. Elsewhere a run adds another bed position.
     """
 
     row: int
@@ -211,7 +211,7 @@ def _scans_holding(
 
 
 def _slices_of(parts: Sequence[Part]) -> tuple[np.ndarray, np.ndarray]:
-    """Return the slices of some adjacent scans, and those scans' share in each of a run's."""
+    """Return the slices of some adjacent scans, and each slice's summed weight over them."""
     slices, places = np.unique(np.concatenate([p.slices for p in parts]), return_inverse=True)
     return slices, np.bincount(places, np.concatenate([p.weights for p in parts]))
 

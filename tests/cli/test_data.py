@@ -7,7 +7,7 @@ from matplotlib.image import imread
 
 from sinobench import Volume
 from sinobench.cli import main
-from sinobench.report.contact_sheet import glance_at
+from sinobench.report.contact_sheet import thumbnail_of
 
 
 @pytest.fixture
@@ -84,4 +84,4 @@ def test_fetch_calls_the_data_sets_own_function(data, tmp_path):
 def test_the_head_is_at_the_top_and_the_patients_right_on_the_left():
     activity = np.zeros((4, 3, 2), np.float32)
     activity[-1, 1, 0] = 1
-    assert glance_at("a", Volume(activity, (1, 1, 1))).activity[0, 0] == 1
+    assert thumbnail_of("a", Volume(activity, (1, 1, 1))).activity[0, 0] == 1

@@ -69,6 +69,7 @@ def test_a_named_metric_replaces_the_usual_ones(table):
 
 
 def test_latex_text_stays_text():
+    assert latex_text("a_b:x=1%&#") == r"a\_b:x=1\%\&\#"
     assert latex_text("\\input{a_b} 5% & $#^~--\n\n[x]") == (
         r"\textbackslash{}input\{a\_b\} 5\% \& \$\#\textasciicircum{}\textasciitilde{}-{}-  {[}x]"
     )
