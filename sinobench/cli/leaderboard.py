@@ -5,7 +5,7 @@ from collections.abc import Collection
 from math import inf
 from pathlib import Path
 from time import monotonic
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Exit, Option, Typer
 
@@ -14,7 +14,9 @@ from sinobench.errors import InputError, MethodError, one_of
 from sinobench.plugin.registry import Registry
 from sinobench.report.terminal import output, plain, progress_bar, say
 from sinobench.runs.plan import Plan
+from sinobench.runs.records import Run
 from sinobench.runs.store import Store
+from sinobench.runs.task import Failure
 
 app = Typer(no_args_is_help=True, help="Enter results, verify them and build the site.")
 
@@ -32,7 +34,7 @@ OnlyData = Annotated[
 ]
 Board = Annotated[Path, Option(metavar="DIR", help="The folder of entries.")]
 Receipts = Annotated[
-    Path | None, Option(metavar="DIR", help="Verification's receipts, if not in your own folder.")
+    Path | None, Option(metavar="DIR", help="The receipts of verify; by default, your own.")
 ]
 
 
@@ -41,10 +43,10 @@ def add(
     method: OnlyMethods = None,
     scenario: OnlyScenarios = None,
     data: OnlyData = None,
-    description: Annotated[str, Option(help="What the data at --data PATH are.")] = "",
-    credit: Annotated[str, Option(help="Their source and licence.")] = "",
+    description: Annotated[str, Option(metavar="TEXT", help="What --data PATH holds.")] = "",
+    credit: Annotated[str, Option(metavar="TEXT", help="Their source and licence.")] = "",
     overwrite: Annotated[
-        bool, Option("--overwrite", help="Also replace entries that say the same already.")
+        bool, Option("--overwrite", help="Also replace entries whose scores are the same.")
     ] = False,
     results: Annotated[Path, Option("--from", metavar="DIR", help="The stored results.")] = RESULTS,
     board: Board = BOARD,
@@ -82,17 +84,17 @@ def fill(
         Option(metavar="PATH", help="Scans for the tables named after their folder. Repeatable."),
     ] = None,
     minutes: Annotated[
-        float | None, Option(min=0, help="Begin no study after this time. 0 only lists the holes.")
+        float | None,
+        Option(min=0, metavar="MINUTES", help="Begin no study later. 0 only lists the missing."),
     ] = None,
     board: Board = BOARD,
-    out: Annotated[Path, Option(metavar="DIR", help="Where results are stored.")] = RESULTS
-    / "fill",
-    workers: Annotated[int | None, Option(min=1, help="Use N processes, or N GPUs.")] = None,
-    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask cluster.")] = None,
+    out: options.Results = RESULTS / "fill",
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
     device: options.Device = "auto",
     plugin: options.Plugins = None,
 ) -> None:
-    """Score and enter all that the board's fill.toml lists and the board lacks. It resumes."""
+    """Score and enter the runs in fill.toml that the board lacks. Repeat it to resume."""
     from sinobench.board.entry import EntryFilter
     from sinobench.board.fill import fill_board, hole_lines
     from sinobench.board.fill_file import read_wanted, select_tables
@@ -109,7 +111,7 @@ def fill(
     only = [registry.dataset(name).name if name in paths else name for name in data or ()]
     tables = select_tables(listed, EntryFilter(method or (), scenario or (), only))
 
-    def score(plan: Plan, specs: Collection[str]) -> Any:
+    def score(plan: Plan, specs: Collection[str]) -> tuple[list[Run], list[Failure]]:
         name = plan.scenarios[0].name
         with progress_bar(f"{plan.data.name}/{name}", 1) as bar:
             how = Store(out), device, bar.update, workers, scheduler
@@ -132,9 +134,11 @@ def verify(
         str | None, Option(metavar="REV", help="Recompute in full what differs from this commit.")
     ] = None,
     everything: Annotated[bool, Option("--all", help="Recompute every entry in full.")] = False,
-    minutes: Annotated[float, Option(min=0, help="The time for a sample of the others.")] = 2,
+    minutes: Annotated[
+        float, Option(min=0, metavar="MINUTES", help="The time for a sample of the others.")
+    ] = 2,
     seed: Annotated[
-        int | None, Option(min=0, help="Repeats a verification; random by default.")
+        int | None, Option(min=0, metavar="N", help="Repeats a verification; random by default.")
     ] = None,
     board: Board = BOARD,
     receipts: Receipts = None,
@@ -156,17 +160,13 @@ def verify(
         raise InputError(f"{board} holds no such entry")
     changed = changed_since(since, board, entries) if since else set()
     in_full = {entry.name for entry in entries} if everything else changed
-    seed = secrets.randbits(64) if seed is None else seed  # too many to try them all
+    seed = secrets.randbits(64) if seed is None else seed  # too many for a method to guess
     how = VerifyOptions(in_full, Budget(minutes), seed, receipts, device, changed)
     say(f"Verifying {len(selected)} entries, with --seed {seed}.")
     with progress_bar("Recomputing", 1) as bar:
         findings = verify_entries(entries, wanted, installed, how, bar.update)
     print_findings(findings, read_standings(selected, receipts))
     options.exit_on([MethodError(f"{name}: {why}") for name, why in findings.failed.items()])
-
-
-def _viewer_option(name: str, metavar: str, what: str) -> Any:
-    return Option(name, metavar=metavar, help=what, rich_help_panel="What the viewer shows")
 
 
 @app.command()
@@ -179,15 +179,18 @@ def build(
     receipts: Receipts = None,
     viewer: Annotated[bool, Option(help="Run the methods on a few slices, to show them.")] = True,
     data: Annotated[
-        str | None, _viewer_option("--data", "NAME|PATH", "Its images go into the site.")
+        str | None, Option(metavar="NAME|PATH", help="Data whose images go into the site's viewer.")
     ] = None,
     scenario: Annotated[
         list[str] | None,
-        _viewer_option("--scenario", "NAME|FILE.toml", "A scenario, or all. Repeatable."),
+        Option(metavar="NAME|FILE.toml", help="A scenario for the viewer, or all. Repeatable."),
     ] = None,
-    patient: Annotated[list[str] | None, _viewer_option("--patient", "ID", "Repeatable.")] = None,
+    patient: Annotated[
+        list[str] | None, Option(metavar="ID", help="A patient for the viewer. Repeatable.")
+    ] = None,
     index: Annotated[
-        list[int] | None, _viewer_option("--slice", "N", "From 0 at the feet. Repeatable.")
+        list[int] | None,
+        Option("--slice", metavar="N", help="A slice to view, from 0 at the feet. Repeatable."),
     ] = None,
     device: options.Device = "auto",
     plugin: options.Plugins = None,

@@ -26,7 +26,7 @@ def listing(
     plugin: options.Plugins = None,
     as_json: options.Json = False,
 ) -> None:
-    """List the methods, scenarios, data sets and metrics that there are."""
+    """List the methods, scenarios, data sets and metrics."""
     registry = Registry(plugin)
     records = {each: getattr(registry, each).values() for each in ([kind] if kind else KINDS)}
     if as_json:

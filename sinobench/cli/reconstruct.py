@@ -39,26 +39,28 @@ def reconstruct(
         bool, Option(help="Estimate scatter and randoms, if the data have no background.")
     ] = True,
     iterations: Annotated[
-        int | None, Option(min=1, max=10_000, help="Of MLEM; by default, the scenario's.")
+        int | None,
+        Option(min=1, max=10_000, metavar="N", help="MLEM iterations; by default, the scenario's."),
     ] = None,
     slice_mm: Annotated[
-        float | None, Option(help="Slice thickness for events and NumPy; by default, a pixel's.")
+        float | None,
+        Option(metavar="MM", help="Slice thickness for events and NumPy; by default, a pixel's."),
     ] = None,
     axial_mm: Annotated[
         tuple[float, float] | None,
         Option(metavar="LOW HIGH", help="The detectors' ends along z; by default, the hits'."),
     ] = None,
     max_dz_mm: Annotated[
-        float | None, Option(help="Leave out lines whose ends differ by more in z.")
+        float | None, Option(metavar="MM", help="Leave out lines whose ends differ by more in z.")
     ] = None,
-    tree: Annotated[str | None, Option(help="The ROOT tree, if there are several.")] = None,
+    tree: Annotated[str | None, Option(metavar="NAME", help="The ROOT tree to read.")] = None,
     rebin: Annotated[
         bool, Option("--rebin", help="Use 2D sinograms: single-slice rebinning, with no timing.")
     ] = False,
     all_axes: Annotated[
         bool, Option("--all-axes", help="Keep tilts and time bins in the --sinogram file.")
     ] = False,
-    seed: Annotated[int, Option(min=0, help="Seeds the method.")] = 0,
+    seed: Annotated[int, Option(min=0, metavar="N", help="Seeds the method.")] = 0,
     device: options.Device = "auto",
     plugin: options.Plugins = None,
 ) -> None:

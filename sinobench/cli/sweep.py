@@ -65,7 +65,7 @@ def sweep(
         found, errors = run_sweep(request, _settings(vary or []), listed, chosen, names)
 
     rows, metrics = list(found.rows()), [request.registry.metrics[name] for name in names]
-    if as_json:  # which has no infinity
+    if as_json:  # JSON has no infinity
         texts = [{k: "inf" if v == inf else v for k, v in row.items()} for row in rows]
         print(json.dumps(texts, indent=2))
     else:

@@ -15,22 +15,30 @@ from sinobench.report.terminal import say
 
 def train(
     method: options.Method,
-    recipe: Annotated[str | None, Option(help="One of the method's recipes.")] = None,
+    recipe: Annotated[str | None, Option(metavar="NAME", help="A recipe of the method.")] = None,
     data: options.Data = "phantoms",
     scenario: options.Scenarios = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="The checkpoint; checkpoints/METHOD by default.")
     ] = None,
-    steps: Annotated[int | None, Option(min=1, help="Stop after N steps.")] = None,
-    epochs: Annotated[float | None, Option(min=1e-6, max=1e6, help="Stop after N passes.")] = None,
-    minutes: Annotated[float | None, Option(min=1e-6, help="Finish within this time.")] = None,
-    batch_size: Annotated[int | None, Option(min=1, help="Slices a step, in all.")] = None,
-    learning_rate: Annotated[float | None, Option(min=1e-12, help="At its peak.")] = None,
+    steps: Annotated[int | None, Option(min=1, metavar="N", help="Stop after N steps.")] = None,
+    epochs: Annotated[
+        float | None, Option(min=1e-6, max=1e6, metavar="N", help="Stop after N epochs.")
+    ] = None,
+    minutes: Annotated[
+        float | None, Option(min=1e-6, metavar="MINUTES", help="Finish within this time.")
+    ] = None,
+    batch_size: Annotated[
+        int | None, Option(min=1, metavar="N", help="Slices per step, over all GPUs.")
+    ] = None,
+    learning_rate: Annotated[
+        float | None, Option(min=1e-12, metavar="RATE", help="The peak learning rate.")
+    ] = None,
     seed: options.Seed = 0,
     device: options.Device = "auto",
     plugin: options.Plugins = None,
 ) -> None:
-    """Train a method's network. The same command again resumes; what is not set is the recipe's."""
+    """Train a method's network. Repeat the command to resume. Defaults are the recipe's."""
     registry = Registry(plugin)
     choice = registry.method(method)
     name = choice.method.name
