@@ -82,7 +82,7 @@ class Scan:
         stacks: dict[str, Any] = {k: function(v) for k, v in self._tensors().items() if k in BINNED}
         return replace(self, attenuation=attenuation, **stacks)
 
-    def to(self, device: device) -> Scan:
+    def to(self, device: str | device) -> Scan:
         """Move the scan to another device."""
         moved = {name: values.to(device) for name, values in self._tensors().items()}
         return replace(self, projector=self.projector.to(device), **moved)
@@ -110,15 +110,17 @@ class Scan:
         from sinobench.tomography.em import mlem
 
         steps = self.iterations if iterations is None else iterations
-        options |= {"mask": self.mask, "factors": self.factors, "background": self.background}
-        return mlem(self.sinogram, self.projector, steps, start=start, momentum=momentum, **options)
+        options |= {"start": start, "momentum": momentum}
+        return mlem(self.sinogram, self.projector, steps, **self._model(), **options)
 
     def least_squares(self, around: Tensor) -> LeastSquares:
         """Approximate the log-likelihood near positive images, for a differentiable `gradient`."""
         from sinobench.tomography.least_squares import LeastSquares
 
-        data = {"mask": self.mask, "factors": self.factors, "background": self.background}
-        return LeastSquares(self.sinogram, self.projector, around, **data)
+        return LeastSquares(self.sinogram, self.projector, around, **self._model())
+
+    def _model(self) -> dict[str, Any]:
+        return {"mask": self.mask, "factors": self.factors, "background": self.background}
 
     def completed(self, fill: Tensor) -> Scan:
         """Return this scan with its missing bins taken from `fill`, as if they were measured."""
@@ -155,7 +157,7 @@ def fully_measured(scan: Scan, counts: Tensor) -> Scan:
 
 
 def _copy(values: Tensor) -> Tensor:
-    """Copy a tensor. Data with tilts and time bins are large, so their broadcast axes stay so."""
+    """Copy a tensor. With tilts and time bins, its broadcast axes stay broadcast to save memory."""
     from sinobench.tomography.stacks import distinct
 
     return values.clone() if values.ndim <= 3 else distinct(values).clone().expand_as(values)

@@ -1,4 +1,4 @@
-"""The 2D projector in its kernels' layout: cells in tile order, and slices innermost."""
+"""The 2D projector on packed arrays: (cells in tile order, lanes), with a lane for each slice."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -44,6 +44,7 @@ class Space:
     places: Tensor
 
     @classmethod
+    @lru_cache(maxsize=32)
     def of(cls, layout: Layout, device: torch.device) -> "Space":
         return cls(layout.shape, layout.size, torch.from_numpy(layout.places).to(device))
 
@@ -76,7 +77,7 @@ class System:
         return self.pixels.unpack(x, self.slices).contiguous()
 
     def pool(self, totals: Tensor) -> Tensor:
-        """Turn each slice's total, (lanes,), into its problem's."""
+        """Return the slices' totals, (lanes,), or if they are coupled their sum in every lane."""
         return totals.sum().expand(self.lanes) if self.coupled else totals
 
 

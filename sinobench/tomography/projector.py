@@ -77,9 +77,9 @@ class Projector:
         self._check(data, self.data_shape, "(views, bins)")
         return data.shape[: -len(self.data_shape)]
 
-    def to(self, device: torch.device) -> Self:
+    def to(self, device: str | torch.device) -> Self:
         moved = copy(self)
-        moved.device = device
+        moved.device = resolve_device(device)
         return moved
 
     def prepare(self, slices: int) -> None:

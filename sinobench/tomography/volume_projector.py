@@ -74,13 +74,8 @@ class VolumeProjector(Projector):
         self, mask: Tensor, factors: Tensor, subsets: int, together: bool
     ) -> Iterator[tuple[slice, System]]:
         """Split a stack for the solver, which then computes only the lines that are measured."""
-        used = reduce(
-            torch.logical_or,
-            (
-                torch.logical_and(distinct(m), distinct(f))
-                for m, f in zip(mask, factors, strict=True)
-            ),
-        )
+        live = map(torch.logical_and, map(distinct, mask), map(distinct, factors))
+        used = reduce(torch.logical_or, live)
         used = used.view(torch.uint8).amax((0, 1)).expand(self.geometry.sinogram_shape)
         lines = np.flatnonzero(used.cpu().numpy())
         for part in self._parts(len(mask), together):
@@ -110,7 +105,7 @@ class VolumeProjector(Projector):
             images.append(self._pixels.unpack(torch.as_tensor(x), slices))
         return torch.cat(images)
 
-    @cached_property
+    @property
     def _pixels(self) -> Space:
         return Space.of(layouts(self.geometry)[0], self.device)
 
@@ -129,7 +124,7 @@ class VolumeProjector(Projector):
         model = Model(self.geometry, self.binning, self.device, self.oversample, self.blur_mm)
         widths = product_widths(self.device)
         lanes, width = lanes_for(slices, widths), widths[-1]
-        values = len(model.nodes_mm) * max(lanes, widths[-1]) * width
+        values = len(model.nodes_mm) * max(lanes, width) * width
         size = width * max(2, BLOCK_VALUES.get(self.device.type, 2**24) // values)
         subsets = _in_plane(model, lines.astype(np.int64).tobytes(), count, size)
         along = _along_line(model, slices, lanes)
@@ -137,9 +132,7 @@ class VolumeProjector(Projector):
 
     def _one_stack(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         if len(shape) != 1 or not shape[0]:
-            raise InputError(
-                "with tilts or time bins, the first axis must be the only one of slices"
-            )
+            raise InputError("with tilts or time bins, the slices must lie along one first axis")
         return shape
 
     def _shifts(self, slices: int) -> Tensor:
@@ -170,7 +163,7 @@ class Model:
 
 @dataclass(frozen=True, eq=False)
 class Lines:
-    """Some lines, as a `Block`. Packed bins are (groups, time bins x tilts, slices, lines).
+    """Lines of response, as a `Block`. Packed bins are (groups, time bins x tilts, slices, lines).
 
     Slices are the lanes of the first product, and a group's lines are those of the second.
     """

@@ -212,3 +212,10 @@ def test_broadcast_masks_and_factors_act_as_their_copies_do(axes):
     copies = {name: values.expand_as(counts).contiguous() for name, values in model.items()}
     found = sinobench.mlem(counts, project, 2, **model)
     assert torch.equal(found, sinobench.mlem(counts, project, 2, **copies))
+
+
+def test_a_used_projector_takes_its_indices_along_to_another_device(monkeypatch):
+    project = VolumeProjector(GRID, TIMED)
+    project(blob()[:1])
+    monkeypatch.setattr("sinobench.tomography.projector.resolve_device", torch.device)
+    assert project.to(torch.device("meta"))._pixels.places.is_meta
