@@ -82,7 +82,8 @@ class Batches(Iterator[tuple[Scan, torch.Tensor]]):
             scan, truth = self._measure([(subject, bed)], scenario, rng.random(1), number, turn)
             if not self.rebinned:
                 return scan, truth
-            for index in rng.permutation(np.flatnonzero(np.isin(bed, subject.active))).tolist():
+            middles = rng.permutation(np.flatnonzero(np.isin(bed, subject.active)))
+            for index in self._slabs(middles[:: self.adjacent], len(bed)).tolist():
                 scans.append(scan[index])
                 truths.append(truth[index])
             if len(scans) >= self.batch_size:
@@ -90,7 +91,7 @@ class Batches(Iterator[tuple[Scan, torch.Tensor]]):
         return Scan.concatenate(scans[: self.batch_size]), torch.stack(truths[: self.batch_size])
 
     def scenario(self, number: int) -> Scenario:
-        """Return a batch's scenario. Each comes once in every lap, in a new order."""
+        """Return a batch's scenario. They take turns, in a new random order in each lap."""
         lap, turn = divmod(number, len(self.scenarios))
         return self.scenarios[self._rng("lap", lap).permutation(len(self.scenarios))[turn]]
 
@@ -126,10 +127,14 @@ class Batches(Iterator[tuple[Scan, torch.Tensor]]):
         for visit in np.unique(visits).tolist():
             subject = self._subject(self._study(visit), geometry, number)
             order = self._rng("slices", visit).permutation(subject.active)
-            middles, slices = order[turns[visits == visit] % len(order)], len(subject.activity)
-            firsts = np.maximum(0, np.minimum(middles - self.adjacent // 2, slices - self.adjacent))
-            picks.append((subject, np.add.outer(firsts, range(self.adjacent)).ravel() % slices))
+            middles = order[turns[visits == visit] % len(order)]
+            picks.append((subject, self._slabs(middles, len(subject.activity))))
         return picks
+
+    def _slabs(self, middles: np.ndarray, slices: int) -> np.ndarray:
+        """Return the indices of `adjacent` slices around each middle, kept within the stack."""
+        firsts = np.maximum(0, np.minimum(middles - self.adjacent // 2, slices - self.adjacent))
+        return np.add.outer(firsts, range(self.adjacent)).ravel() % slices
 
     def _upcoming(self, first: int) -> Iterator[Key]:
         """Yield the studies that batches from `first` on need, and that are not loaded."""

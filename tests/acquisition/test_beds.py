@@ -210,6 +210,13 @@ def test_training_batches_match_their_truth(scenario, rebinned):
     assert torch.equal(batches[0][0].sinogram, scan.sinogram)
 
 
+def test_rebinned_3d_batches_come_in_slabs_of_adjacent_slices():
+    options = {"device": "cpu", "rebinned": True, "adjacent": 3}
+    scan, truth = next(sinobench.training_batches(study(body()), RING, 18, **options))
+    assert len(truth) == 18
+    assert (scan.positions_mm.view(6, 3).diff() == 18.75).all()
+
+
 @pytest.mark.parametrize(
     "method", ["masked-mlem", "map-tv:iterations=5", "reproject:iterations=5", "linear"]
 )
