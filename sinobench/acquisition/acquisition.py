@@ -22,8 +22,8 @@ class Truth:
         subject: The patient. Its scored slices are the scan's.
         expected: The expected counts in every bin, shaped like the sinogram.
         counts: The counts in every bin, the missing ones included.
-        closed: Makes the scan with no detector missing, if filling the missing bins does not: a
-            timed bin holds a range of directions, of which a part may be missing.
+        closed: Makes the scan with no detector missing. Only timed data need it: their bins hold a
+            range of directions, so a measured bin may lack some of its counts too.
     """
 
     subject: Subject

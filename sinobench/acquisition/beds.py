@@ -1,4 +1,4 @@
-"""Splitting a study into the scans that a method is given, and joining what comes of them."""
+"""Splitting a study into the scans that a method is given, and joining their results."""
 
 from dataclasses import dataclass
 
@@ -39,7 +39,7 @@ class Part:
         return self._placed(values).mul_(self._placed(weights))
 
     def sinogram(self, values: Tensor) -> Tensor:
-        """Return its term in their (slices, views, bins), with tilts and time bins added up."""
+        """Return this scan's term in the scored sinograms, with tilts and time bins added up."""
         return self._placed(values.sum((1, 2)) if values.ndim > 3 else values)
 
     def _placed(self, values: Tensor) -> Tensor:

@@ -42,11 +42,11 @@ class Measurement:
         if self.share is not None:
             kept = self.share.where(self.share > 0, 1)  # a missing bin keeps the closed scanner's
             stacks = [multiply_over(stack, kept) for stack in stacks]
-        self._factors, quantum = stacks[0], model.quantum  # before any rebinning
+        self._factors, count_unit = stacks[0], model.count_unit  # before any rebinning
         if rebinned and scenario.length_mm:
             stacks = [self._rebin(stacks[0], slant=True), self._rebin(stacks[1])]
-            quantum = quantum[:, 0, 0]
-        self.model = Physics(stacks[0], stacks[1], quantum)
+            count_unit = count_unit[:, 0, 0]
+        self.model = Physics(stacks[0], stacks[1], count_unit)
 
     def move_to(self, slices: np.ndarray, lines: np.ndarray) -> bool:
         """Switch to other slices of its one subject, and to another gap. Return whether it could.
@@ -118,7 +118,7 @@ class Measurement:
     def _closed(
         self, scan: Scan, expected: Tensor, counts: Tensor, seeds: Sequence[int], noise: int
     ) -> Scan:
-        """Add the counts of the directions that partly measured bins lack."""
+        """Return the closed scanner's scan: each partly measured bin gets its missing counts."""
         assert self.share is not None
         gain = (1 / self.share).where(self.share > 0, 1)
         rest = self._counts(expected * (gain - 1), seeds, "closing noise", noise)
@@ -138,17 +138,17 @@ class Measurement:
         return stacked([subject.attenuation(part) for subject, part in self.picks])
 
     def _rebin(self, values: Tensor, slant: bool = False) -> Tensor:
-        """With `slant`, weigh each tilt by its lines' length over that of their shadows."""
+        """With `slant`, weigh each tilt by 1 / cos(tilt), the extra length of its lines."""
         binned = self.scenario.binned(timed=False)
         assert binned
-        weights = np.hypot(1, np.multiply(slant, binned[1].slopes()))
+        weights = np.hypot(1, binned[1].slopes()) if slant else np.ones(binned[1].tilts)
         return single_slice_rebin(values, self.scenario.detector, *binned, weights)
 
     def _counts(self, expected: Tensor, seeds: Sequence[int], name: str, noise: int) -> Tensor:
-        quantum, seeds = self.model.quantum, [_seed(seed, name, noise) for seed in seeds]
+        unit, seeds = self.model.count_unit, [_seed(seed, name, noise) for seed in seeds]
         if self.scenario.noisy:
             return poisson(expected, seeds)
-        return poisson(expected / quantum, seeds).mul_(quantum) if quantum.all() else expected
+        return poisson(expected / unit, seeds).mul_(unit) if unit.all() else expected
 
 
 def _seed(seed: int, name: str, noise: int) -> int:

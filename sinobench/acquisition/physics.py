@@ -21,9 +21,9 @@ from sinobench.tomography.volume_projector import VolumeProjector
 SCATTER_SIGMA_MM = 60.0  # across the bins
 SCATTER_DEPTH_MM = 110.0  # the sigma of its profile along the time bins
 RANDOMS = 0.15  # the flat part of the background, where scatter behind a thick body is 1
-FLOOR_COUNTS = 1e10  # in the mean slice of a scenario without counts
+NOISE_FLOOR_COUNTS = 1e10  # in the mean slice of a scenario without counts
 STANDARD_SLICES = 48
-CHUNK = 64
+SLICES_AT_ONCE = 64
 
 Picks = Sequence[tuple[Subject, np.ndarray]]
 """Some subjects, each with the indices of some of its slices."""
@@ -36,13 +36,13 @@ class Physics:
     Attributes:
         factors: As in `Scan`.
         background: As in `Scan`.
-        quantum: What one count adds to a bin; 1 unless the data are line integrals, and 0 if
+        count_unit: What one count adds to a bin; 1 unless the data are line integrals, and 0 if
             they are exact. It broadcasts against the sinogram.
     """
 
     factors: Tensor
     background: Tensor
-    quantum: Tensor
+    count_unit: Tensor
 
 
 def projector(scenario: Scenario, device: torch.device, timed: bool, fine: bool) -> Projector:
@@ -66,11 +66,11 @@ def physics(picks: Picks, scenario: Scenario, timed: bool = True) -> Physics:
     by_slice = totals.T.reshape(3, -1, *[1] * len(project.data_shape))
     mean_trues, mean_background, dose = by_slice
 
-    gain, quantum = torch.ones_like(dose), torch.ones_like(dose)
+    gain, count_unit = torch.ones_like(dose), torch.ones_like(dose)
     if scenario.counts is None:
-        quantum = dose / FLOOR_COUNTS
+        count_unit = dose / NOISE_FLOOR_COUNTS
     elif scenario.counts == inf:
-        quantum = torch.zeros_like(dose)
+        count_unit = torch.zeros_like(dose)
     else:
         gain = scenario.counts / dose
     if isinstance(bed := scenario.grid, Slab) and len(picks[0][0].activity) > bed.slices:
@@ -87,7 +87,7 @@ def physics(picks: Picks, scenario: Scenario, timed: bool = True) -> Physics:
     stacks = [factors, scatter.add_(randoms)]
     if scenario.length_mm:
         stacks = [multiply_over(s, _acceptance(scenario, timed, project.device)) for s in stacks]
-    return Physics(stacks[0].expand(shape), stacks[1].expand(shape), quantum)
+    return Physics(stacks[0].expand(shape), stacks[1].expand(shape), count_unit)
 
 
 def same_in_all_slices(subject: Subject, scenario: Scenario) -> bool:
@@ -106,11 +106,11 @@ def _survival_and_scatter(
     if len(picks) == 1 and same_in_all_slices(picks[0][0], scenario) and not project.oblique:
         picks = [(subject, part[:1]) for subject, part in picks]
     lines = project.untimed() if isinstance(project, VolumeProjector) else project
-    depth = lines(stacked([subject.attenuation(part) for subject, part in picks]))
-    through = depth.mul_(-project.geometry.pixel_mm).exp_()
+    integrals = lines(stacked([subject.attenuation(part) for subject, part in picks]))
+    through = integrals.mul_(-project.geometry.pixel_mm).exp_()
     if scenario.background:
         # The shape does not depend on the activity, so it tells nothing about the gap.
-        s = torch.arange(depth.shape[-1], device=depth.device) * project.geometry.pixel_mm
+        s = torch.arange(through.shape[-1], device=through.device) * project.geometry.pixel_mm
         blur = torch.softmax(-0.5 * ((s[:, None] - s) / SCATTER_SIGMA_MM) ** 2, dim=0).float()
         scatter = torch.empty_like(through)
         for out, plane in zip(scatter, through, strict=True):
@@ -167,7 +167,7 @@ def _calibration_slices(
         weights[active] = 1 / len(active)
         yield active[:1], torch.tensordot(weights, subject.activity, 1)[None].to(subject.device)
     else:
-        for part in np.split(active, range(CHUNK, len(active), CHUNK)):
+        for part in np.split(active, range(SLICES_AT_ONCE, len(active), SLICES_AT_ONCE)):
             yield part, subject.slices(part)
 
 

@@ -64,10 +64,9 @@ class CalibratedScans:
                 logging.getLogger("sinobench").warning("%s: %s", subject.study, note)
 
         def normalised(scan: Scan, gain: float = 1.0) -> Scan:
-            gains = torch.from_numpy(
-                gain * stopping_gain(scenario.detector, scan.projector.geometry)
-            )
-            return replace(scan, factors=scan.factors * gains, iterations=scenario.iterations)
+            gains = gain * stopping_gain(scenario.detector, scan.projector.geometry)
+            factors = scan.factors * torch.from_numpy(gains)
+            return replace(scan, factors=factors, iterations=scenario.iterations)
 
         full = normalised(measured.volumetric or measured.scan)
         if recording.scenario is None:

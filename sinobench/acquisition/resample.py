@@ -53,17 +53,17 @@ def on_grid(volume: Volume, geometry: Geometry) -> bool:
     return all(_weights(count, size_mm, geometry) is None for count, size_mm in sizes)
 
 
-def fitted(study: str, volume: Volume, geometry: Geometry) -> Volume:
+def centred(study: str, volume: Volume, geometry: Geometry) -> Volume:
     """Centre a body that the field of view would cut, and refuse one that the grid cannot hold."""
-    shadow = np.zeros(volume.activity.shape[1:])
+    axial_sum = np.zeros(volume.activity.shape[1:])
     for plane in volume.activity:
-        shadow += plane.clip(min=0)
-    if not (np.isfinite(shadow).all() and shadow.any()):
-        cause = "the activity is not finite" if shadow.any() else "there is no activity"
+        axial_sum += plane.clip(min=0)
+    if not (np.isfinite(axial_sum).all() and axial_sum.any()):
+        cause = "the activity is not finite" if axial_sum.any() else "there is no activity"
         raise InputError(f"{study}: {cause}")
-    shape: np.ndarray = np.array(shadow.shape)
+    shape: np.ndarray = np.array(axial_sum.shape)
     pixel_mm = np.array(volume.voxel_mm[1:])
-    first, last = np.transpose([_ends(shadow.sum(1)), _ends(shadow.sum(0))])
+    first, last = np.transpose([_ends(axial_sum.sum(1)), _ends(axial_sum.sum(0))])
     width_mm = ((last - first + 1) * pixel_mm).max()
     if width_mm < LEAST_PIXELS * geometry.pixel_mm and 2 * pixel_mm.max() < geometry.pixel_mm:
         raise InputError(
@@ -72,9 +72,9 @@ def fitted(study: str, volume: Volume, geometry: Geometry) -> Volume:
         )
 
     def loss(centre: np.ndarray) -> float:
-        offsets_mm = (np.indices(shadow.shape).T - centre) * pixel_mm
+        offsets_mm = (np.indices(axial_sum.shape).T - centre) * pixel_mm
         outside = np.hypot(*offsets_mm.T) > (geometry.pixels // 2 + 0.5) * geometry.pixel_mm
-        return shadow[outside].sum() / shadow.sum()
+        return axial_sum[outside].sum() / axial_sum.sum()
 
     centre = (first + last + 1) // 2
     moved = loss(shape // 2) > loss(centre) + SLIGHT_LOSS

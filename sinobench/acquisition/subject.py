@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from sinobench.acquisition.resample import fitted, mostly_inside, on_grid, resample, resliced
+from sinobench.acquisition.resample import centred, mostly_inside, on_grid, resample, resliced
 from sinobench.contract.volume import WATER_PER_MM, Volume
 from sinobench.errors import InputError
 from sinobench.tomography.geometry import Geometry, Slab
@@ -71,7 +71,7 @@ class Subject:
         device: torch.device | str = "cpu",
     ) -> "Subject":
         """Resample a volume and choose `slices` evenly spaced active slices, or all of them."""
-        volume = fitted(study, volume, geometry)
+        volume = centred(study, volume, geometry)
         if isinstance(geometry, Slab):
             volume = resliced(volume, geometry)
         activity = resample(volume.activity, volume.voxel_mm[1:], geometry).clamp_(min=0)
@@ -125,9 +125,8 @@ class Subject:
         """Ordinary tissue's activity: the median of the voxels above half the volume's mean."""
         values = self.activity.numpy()
         least = values.mean() / 2
-        return float(
-            np.median(np.concatenate([p[p > least] for p in values]), overwrite_input=True)
-        )
+        tissue = np.concatenate([plane[plane > least] for plane in values])
+        return float(np.median(tissue, overwrite_input=True))
 
     @cached_property
     def body(self) -> torch.Tensor:
@@ -138,13 +137,12 @@ class Subject:
     def lesions(self) -> list[tuple[torch.Tensor, ...]]:
         """For each 3D lesion in the scored slices, its voxels as indices into `truth`."""
         masks = self.volume.lesions
-        marked = np.flatnonzero(masks.any((1, 2))) if masks is not None else np.empty(0, int)
-        if masks is None or not len(marked):
+        if masks is None or not len(marked := np.flatnonzero(masks.any((1, 2)))):
             return []
         first, last = marked[0], marked[-1] + 1
-        if not (shadow := self._on_grid(masks.max(0, keepdims=True))[0] > 0).any():
+        if not (footprint := self._on_grid(masks.max(0, keepdims=True))[0] > 0).any():
             return []
-        ((down, across),) = ndimage.find_objects(shadow.int().numpy())
+        ((down, across),) = ndimage.find_objects(footprint.int().numpy())
         parts = np.split(masks[first:last], range(32, last - first, 32))  # saves memory
         share = np.concatenate(
             [self._on_grid(part)[:, down, across].numpy().copy() for part in parts]
@@ -184,7 +182,7 @@ class Subject:
     def water(self) -> torch.Tensor:
         """The stand-in for a CT, (rows, columns): one elliptical cylinder of water about the axis.
 
-        Its two semi-axes are all that it tells of the patient. It has the proportions of the
+        A method learns only its two semi-axes about the patient. It has the proportions of the
         body's extent, and encloses the body of every slice with a margin.
         """
         x, y = coordinates_mm(self.geometry)
@@ -194,15 +192,15 @@ class Subject:
         return torch.from_numpy(np.hypot(x / a, y / b) <= 1).float() * WATER_PER_MM
 
     def extent(self, distance: np.ndarray) -> float:
-        """Return the largest of each pixel's distance within the body, stray pixels aside."""
+        """Return the body's greatest value in an image of distances, ignoring stray pixels."""
         values = distance.ravel()
         order = values.argsort()
-        within = self._shadow.ravel()[order].cumsum()
+        within = self._axial_sum.ravel()[order].cumsum()
         return float(values[order[np.searchsorted(within, (1 - STRAY_SHARE) * within[-1])]])
 
     @property
     @_shared
-    def _shadow(self) -> np.ndarray:
+    def _axial_sum(self) -> np.ndarray:
         """The activity inside the body, summed along the axis."""
         least = OUTLINE_LEVEL * self.tissue_level
         sums = [(part * (part > least)).sum(0) for part in self.activity.split(32)]

@@ -62,7 +62,7 @@ class Method:
 
 @dataclass(frozen=True)
 class Training:
-    """A request to train, as given to `sinobench train`. What is None or empty is the recipe's."""
+    """A request to train, as given to `sinobench train`. The recipe fills what is None or empty."""
 
     data: Dataset
     out: Path

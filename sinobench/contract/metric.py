@@ -47,7 +47,7 @@ class Metric:
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """What one method made of one acquisition. Metrics read it and must not change it.
+    """One method's reconstruction of one acquisition. Metrics read it and must not change it.
 
     Attributes:
         image: The reconstruction, (slices, rows, columns).

@@ -73,7 +73,7 @@ def hot_spots(outcome: Outcome) -> Tensor:
 
 
 def lesion_response(outcome: Outcome) -> Tensor | None:
-    """For each inserted lesion, the image's rise over its central slice, as a share of the true.
+    """For each inserted lesion, the image's rise in its central slice, over the true rise.
 
     In 2D each slice gets a disc, and in 3D the body is filled with spheres. Each raises the
     activity under it fourfold. Cold surroundings count as being at the tissue level.

@@ -29,7 +29,7 @@ RETRIES = 3
 def detectability(outcome: Outcome) -> float | None:
     """The observer's d' for a 10 mm sphere, at sites all over the body. None without noise.
 
-    If the lesions are too plain to measure, they are made fainter and d' is scaled back up.
+    If the observer seldom errs, the lesions are made fainter and d' is scaled back up.
     """
     if outcome.rerun is None or not outcome.acquisition.scan.noisy:
         return None

@@ -59,7 +59,7 @@ def _sum_of_squares(values: Tensor) -> float:
 
 
 def _in_per_cent(squares: np.ndarray, outcome: Outcome) -> Tensor:
-    """Set each slice's sum of squares against the truth's. Slices with no body are left out."""
+    """Return each slice's norm in per cent of the truth's. Slices with no body are left out."""
     slices = zip(outcome.truth, outcome.subject.body, strict=True)
     sizes = np.array([_sum_of_squares(truth[body]) for truth, body in slices])
     return torch.from_numpy(100 * np.sqrt(squares[sizes > 0] / sizes[sizes > 0]))

@@ -46,10 +46,9 @@ def by_slice(function: Callable[..., Tensor], *stacks: Tensor) -> Tensor:
         stacks = tuple(stack.cpu() for stack in stacks)
     size = max(1, VALUES_AT_ONCE.get(stacks[0].device.type, 2**22) // stacks[0][0].numel())
     parts = zip(*(stack.split(size) for stack in stacks), strict=True)
-    # Small tensors that outlived their part would pin its large temporaries in the heap.
-    return torch.tensor(
-        [v for part in parts for v in function(*part).tolist()], dtype=torch.float64
-    )
+    # Keep floats, not small tensors, which would stop the heap from freeing the large temporaries.
+    scores = [score for part in parts for score in function(*part).tolist()]
+    return torch.tensor(scores, dtype=torch.float64)
 
 
 def fallbacks(outcome: Outcome) -> Tensor | None:
@@ -94,12 +93,10 @@ def _ssim(image: Tensor, truth: Tensor, body: Tensor) -> Tensor:
             total += moments.narrow(axis, shift, length)
         moments = total
     mean_x, mean_y, squares, products = moments / SSIM_WINDOW**2
-    unbiased = SSIM_WINDOW**2 / (SSIM_WINDOW**2 - 1)
+    bessel = SSIM_WINDOW**2 / (SSIM_WINDOW**2 - 1)
     cross, own = mean_x * mean_y, mean_x**2 + mean_y**2
     luminance = (2 * cross + 0.01**2) / (own + 0.01**2)
-    structure = (2 * unbiased * (products - cross) + 0.03**2) / (
-        unbiased * (squares - own) + 0.03**2
-    )
+    structure = (2 * bessel * (products - cross) + 0.03**2) / (bessel * (squares - own) + 0.03**2)
 
     inside = body[:, rows[0] : rows[1] + 1, columns[0] : columns[1] + 1]
     area = inside.sum((1, 2))

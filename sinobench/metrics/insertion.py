@@ -41,9 +41,8 @@ def _candidates(subject: Subject, seed: int, depth_mm: float, count: int) -> np.
     sites, priorities = [], []
     for place, body in enumerate(subject.body.cpu().numpy()):
         deep = ndimage.distance_transform_edt(body, sampling=subject.geometry.pixel_mm) >= depth_mm
-        draws = np.random.default_rng(seed_from(seed, int(subject.scored[place]))).random(
-            body.shape
-        )[deep]
+        rng = np.random.default_rng(seed_from(seed, int(subject.scored[place])))
+        draws = rng.random(body.shape)[deep]
         first = np.argsort(-draws)[:count]
         sites.append(np.insert(np.argwhere(deep)[first], 0, place, axis=1))
         priorities.append(draws[first])

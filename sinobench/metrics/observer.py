@@ -6,7 +6,7 @@ from scipy import special
 CHANNELS = 4
 CHANNEL_WIDTH_MM = 14.0
 CHANNEL_REACH_MM = 20.0
-NEAR_TIE = 0.05  # of a site's spread; closer calls count in part, so rounding cannot flip one
+NEAR_TIE = 0.05  # of a site's spread; closer pairs count in part, so rounding cannot flip one
 RIDGE = 1e-6  # keeps the covariance invertible for an image without noise, or with coarse pixels
 
 
@@ -19,8 +19,8 @@ def laguerre_gauss(distance_mm: np.ndarray) -> np.ndarray:
 def d_prime(present: np.ndarray, absent: np.ndarray) -> float:
     """Return sqrt(2) times the normal quantile of the observer's fraction of right choices.
 
-    At each site it chooses between every image with the lesion and every image without, so what
-    the site always shows cancels. A tie is half right. Unlike a ratio of mean to spread, which a
+    At each site it chooses between every image with the lesion and every image without, so the
+    anatomy there cancels. A tie is half right. Unlike a ratio of mean to spread, which a
     threshold can inflate, a fraction of right choices cannot pass the ideal observer's.
 
     Args:

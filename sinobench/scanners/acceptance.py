@@ -8,7 +8,7 @@ from sinobench.scanners.masks import bin_offsets_mm, measured_bins
 from sinobench.scanners.shapes import Detector, Panels
 from sinobench.tomography.geometry import MAX_SIDE, Geometry
 
-SPLIT = 5
+SUBSAMPLES = 5  # lines across each view and each bin, at most
 CRYSTAL_FREE_PATHS = 1.66  # 20 mm of LSO at 511 keV
 
 
@@ -18,7 +18,8 @@ def live_lines(detectors: Sequence[Detector], geometry: Geometry) -> np.ndarray:
     A bin at a panel's edge, or beside a dead crystal, is only partly live.
     """
     symmetric = geometry.bins // 2 * 2 + 1
-    split = max(k for k in range(1, SPLIT + 1, 2) if k * max(geometry.views, symmetric) <= MAX_SIDE)
+    side = max(geometry.views, symmetric)
+    split = max(k for k in range(1, SUBSAMPLES + 1, 2) if k * side <= MAX_SIDE)
     fine = Geometry(1, geometry.pixel_mm / split, geometry.views * split, symmetric * split)
     live = np.roll(measured_bins(detectors, fine), split // 2, axis=0)
     live[: split // 2] = live[: split // 2, ::-1]  # view 0 begins before 0 degrees
@@ -36,7 +37,7 @@ def axial_acceptance(
 
         d / sqrt(d^2 + L^2),
 
-    averaged here over the slice. A missing bin gets the value of a detector that went on.
+    averaged here over the slice. A missing bin gets the value it would have with no gap.
     """
     chord_mm = _chord_mm(detector, geometry)
     z = (np.arange(4 * slices) + 0.5) * length_mm / (4 * slices)

@@ -1,4 +1,4 @@
-"""The scenarios in which coincidences can be recorded, and in which they can then be scored."""
+"""Checking that a scenario can be simulated with GATE, and that it fits what GATE recorded."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,7 +12,7 @@ ANALYTIC = ("counts", "attenuation", "background", "oversample")  # GATE's data 
 
 
 def in_3d(scenario: Scenario) -> Scenario:
-    """Refuse a scenario that is no real scanner. Give a 2D one the standard length."""
+    """Refuse a scenario without detectors or a fixed gap. Give a 2D one the standard length."""
     if not any(isinstance(part, Detector) for part in scenario.missing):
         raise InputError(
             f"{scenario.name} has no detectors, which GATE's data need. "
@@ -27,7 +27,7 @@ def in_3d(scenario: Scenario) -> Scenario:
 
 
 def check_recorded_in(scenario: Scenario, recorded: Scenario | None) -> None:
-    """Refuse a scenario that data from `recorded`, if that is known, cannot be scored in.
+    """Refuse a scenario whose scanner differs from the `recorded` one, if that is known.
 
     It may leave more out, ignore the timing, and have another grid.
     """
@@ -46,7 +46,7 @@ def check_recorded_in(scenario: Scenario, recorded: Scenario | None) -> None:
 
 
 def check_one_recording(scenarios: Sequence[Scenario], recorded: Scenario | None) -> None:
-    """Also refuse scenarios that differ in what only another simulation could change."""
+    """Check each scenario, and refuse a set that varies a setting which GATE's data ignore."""
     for scenario in scenarios:
         check_recorded_in(scenario, recorded)
     for name in ANALYTIC:

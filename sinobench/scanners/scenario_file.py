@@ -32,10 +32,9 @@ def read_scenario(path: Path, known: Mapping[str, Scenario]) -> Scenario:
     with naming(path):
         table = _read_toml(path)
         _check_keys(table, KEYS)
-        base = _base(table, known)
         changes = {"name": path.stem, "summary": "", **table}
         changes.pop("base", None)
-        scenario = amended(base, changes, path.parent)
+        scenario = amended(_base(table, known), changes, path.parent)
         _check_name(scenario, known)
     return scenario
 

@@ -1,4 +1,4 @@
-"""The tilts and time bins that lie between a sinogram's slices and its views."""
+"""The extra axes of 3D and time-of-flight data: tilts (polar angles) and time bins."""
 
 from dataclasses import dataclass, replace
 from math import atan, ceil, degrees, hypot, log, pi, radians, sqrt, tan
@@ -10,8 +10,8 @@ FWHM_PER_SIGMA = sqrt(8 * log(2))
 MM_PER_PS = 0.299792458 / 2  # how far along its line an event moves with its time difference
 TIME_BINS_PER_FWHM = 2.4
 BODY_SIGMA_MM = 80.0  # how far activity lies from a line's midpoint, without timing
-ANGLE_ERROR_PIXELS = 0.7  # a tilt's width times the timing's sigma
-WIDEST_TILT = 0.18  # radians
+ANGLE_ERROR_PIXELS = 0.7  # a tilt's width in radians, times the timing's sigma in pixels
+WIDEST_TILT_RADIANS = 0.18
 VIEW_PER_TILT = 0.6  # a view's width over a tilt's
 
 
@@ -85,7 +85,7 @@ def choose_binning(
     """
     fwhm_mm = (tof_ps or 0) * MM_PER_PS
     lever_mm = min(fwhm_mm / FWHM_PER_SIGMA or BODY_SIGMA_MM, BODY_SIGMA_MM)
-    width = min(ANGLE_ERROR_PIXELS * geometry.pixel_mm / lever_mm, WIDEST_TILT)
+    width = min(ANGLE_ERROR_PIXELS * geometry.pixel_mm / lever_mm, WIDEST_TILT_RADIANS)
     tilts = 2 * max(0, ceil(atan(steepest) / width - 0.5)) + 1
     binning = Binning(slice_mm, tilts, 2 * degrees(atan(steepest)) / tilts)
     if tof_ps is None:

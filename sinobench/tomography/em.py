@@ -116,7 +116,7 @@ class Subset:
 
 
 class Likelihood:
-    """Poisson data in the kernels' layout, divided by their mean so that floors have no units."""
+    """Packed Poisson data, divided by their mean so that the floors above have no units."""
 
     def __init__(self, system: System, data: Sequence[Tensor], floor: float) -> None:
         self.system = system

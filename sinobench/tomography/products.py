@@ -93,7 +93,7 @@ def resolve_device(device: str | torch.device) -> torch.device:
     if str(device).startswith("cuda") and not torch.cuda.is_available():
         raise InputError("CUDA was asked for, but torch finds no CUDA device on this machine")
     try:
-        return _proven(torch.empty(0, device=device).device)
+        return _tested(torch.empty(0, device=device).device)
     except Exception as error:
         cause = describe(error).partition(". ")[0]  # torch goes on for a paragraph
         raise InputError(f"cannot use the device '{device}' ({cause}); try auto or cpu") from error
@@ -112,8 +112,8 @@ def _automatic_device_type() -> str:
 
 
 @cache
-def _proven(device: torch.device) -> torch.device:
-    """torch lists even GPUs that it has no kernels for. Only a launch tells them apart."""
+def _tested(device: torch.device) -> torch.device:
+    """Run a small product, because torch also lists GPUs that it has no kernels for."""
     if device.type != "cpu":
         _check_product(TorchProduct, device)
     return device

@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, models, register_model
 
-PIECE = 16
+PIECE = 16  # the most floats in one LLVM vector
 
 
 class Vector(types.Type):

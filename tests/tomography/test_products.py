@@ -11,7 +11,7 @@ import sinobench
 from sinobench.tomography import products
 
 GPU, CPU = torch.device("cuda", 0), torch.device("cpu")
-CACHED = products._automatic_device_type, products._proven, products._product_class
+CACHED = products._automatic_device_type, products._tested, products._product_class
 
 
 @pytest.fixture

@@ -34,9 +34,8 @@ class Agreement:
     residual: float
 
     def __str__(self) -> str:
-        share = (
-            f"The image and background predict {self.predicted / self.measured:.1%} of the counts"
-        )
+        ratio = self.predicted / self.measured
+        share = f"The image and background predict {ratio:.1%} of the counts"
         if self.deviance is None:
             return f"{share}, with a residual of {self.residual:.2%}"
         return f"{share}, with a deviance of {self.deviance:.2f} (noise alone gives 1)"

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from sinobench.acquisition.measured.stacks import Stacks, with_nominal
+from sinobench.acquisition.measured.stacks import Stacks, dead_to_mean
 from sinobench.scanners.cells import live_share
 from sinobench.tomography.binning import Binning
 from sinobench.tomography.geometry import Geometry
@@ -19,7 +19,7 @@ def midpoint_slices(binning: Binning, slices: int) -> np.ndarray:
     return (np.arange(slices)[:, None, None] - np.rint(rise).astype(int)).clip(0, slices - 1)
 
 
-def on_cells(
+def on_volumetric_bins(
     stack: np.ndarray, geometry: Geometry, binning: Binning, slices: int
 ) -> Iterator[np.ndarray]:
     """Yield each slice's (tilts, time bins, views, bins): a 2D stack's mean over each bin's lines.
@@ -57,7 +57,7 @@ def rebinned(data: Stacks) -> Stacks:
     closed = np.broadcast_to(data.factors * weights, shape)
     factors = add_up(closed * data.mask, binning)
     mask = factors > 0
-    factors = np.where(mask, factors, with_nominal(add_up(closed, binning)))
+    factors = np.where(mask, factors, dead_to_mean(add_up(closed, binning)))
     background = np.broadcast_to(data.background, shape)
     background = np.where(
         mask, add_up(background * data.mask, binning), add_up(background, binning)

@@ -1,4 +1,4 @@
-"""A ROOT file's events, stored binned. It is a tenth of the size, and holds one scenario's bins."""
+"""Storing a ROOT file's events in one scenario's bins, at a tenth of the size."""
 
 import json
 import zipfile
@@ -10,7 +10,7 @@ import numpy as np
 
 from sinobench.acquisition.measured.coincidences import Scanner
 from sinobench.acquisition.measured.crystals import Crystals
-from sinobench.acquisition.measured.stacks import RawData, checked, volumetric_shape
+from sinobench.acquisition.measured.stacks import RawData, non_negative, volumetric_shape
 from sinobench.errors import InputError
 from sinobench.files import replacing
 from sinobench.io.raw.arrays import check_declared_size
@@ -50,7 +50,7 @@ def save_binned(path: Path, data: RawData, scenario: Scenario) -> None:
 
 
 def from_binned(path: Path, scenario: Scenario | None, volumetric: bool) -> RawData:
-    """Read what `save_binned` wrote. It equals the events' own result, less any delayed ones."""
+    """Read what `save_binned` wrote. It equals `from_events`' result without delayed events."""
     with np.load(path, allow_pickle=False) as file:
         layout = json.loads(file[LAYOUT])
         if layout["format"] != FORMAT:
@@ -67,7 +67,7 @@ def from_binned(path: Path, scenario: Scenario | None, volumetric: bool) -> RawD
                 check_declared_size(stream)
             if (values := file[name]).shape != shape:
                 raise InputError(f"its {name} counts have shape {values.shape}, and not {shape}")
-            return checked(values, "its counts")
+            return non_negative(values, "its counts")
 
         detectors = [PARTS[values["kind"]](**values) for values in layout["detectors"]]
         bed, geometry = scenario.bed, scenario.geometry

@@ -28,7 +28,7 @@ def fit_to_hits(detector: Detector, hits: np.ndarray) -> Detector:
     xy = hits.reshape(-1, 3)[:, :2]
     if isinstance(detector, Panels):
         along, across = _panel_axes(detector) @ xy.T
-        separation_mm = _span(abs(across), detector.separation_mm, "panels {:g} mm apart")
+        separation_mm = _span_mm(abs(across), detector.separation_mm, "panels {:g} mm apart")
         reach_mm = 2 * abs(along).max() + crystal_pitch_mm(xy)
         if len(xy) >= ENOUGH_HITS and reach_mm < 0.95 * detector.width_mm:
             raise InputError(
@@ -36,7 +36,7 @@ def fit_to_hits(detector: Detector, hits: np.ndarray) -> Detector:
                 f"but the hits span only {reach_mm:.0f} mm"
             )
         return replace(detector, separation_mm=separation_mm)
-    diameter_mm = _span(np.hypot(*xy.T), detector.diameter_mm, "a ring of {:g} mm")
+    diameter_mm = _span_mm(np.hypot(*xy.T), detector.diameter_mm, "a ring of {:g} mm")
     if len(xy) >= ENOUGH_HITS:
         _check_azimuths(detector, np.degrees(np.arctan2(xy[:, 1], xy[:, 0])))
     return replace(detector, diameter_mm=diameter_mm)
@@ -64,7 +64,8 @@ def _widest_gap(degrees: np.ndarray) -> float:
     return float(np.diff(np.sort(degrees), append=degrees.min() + 360).max())
 
 
-def _span(distance_mm: np.ndarray, described_mm: float, shape: str) -> float:
+def _span_mm(distance_mm: np.ndarray, described_mm: float, shape: str) -> float:
+    """Return the hits' mean diameter or separation. Refuse hits far from the described one."""
     stray = abs(distance_mm - described_mm / 2) > DEPTH_MM
     if stray.mean() > STRAY_SHARE:
         low, high = 2 * np.percentile(distance_mm, [1, 99])

@@ -14,7 +14,7 @@ Converter = Callable[[np.ndarray], np.ndarray]
 
 MARKER = 1e15  # no real factor is so large or so small. STIR marks dead bins with 1e20
 SPREAD = 1e3  # how many times larger or smaller than the typical factor a live one may be
-SLACK = 1e-3
+SLACK = 1e-3  # how far rounding may move a factor from 1
 
 
 def efficiency_from(sample: np.ndarray) -> Converter:
@@ -54,7 +54,7 @@ def live_sensitivity(factors: np.ndarray) -> np.ndarray:
 
 
 def _live_factors(sample: np.ndarray, spread: float = SPREAD) -> Converter:
-    """A marker is one value, however many bins hold it, so the median is of distinct values."""
+    """Mark factors far from the median as dead. It is of distinct values, as markers are many."""
     distinct = np.unique(sample[(sample > 1 / MARKER) & (sample < MARKER)]).astype(float)
     if not len(distinct):
         raise InputError("it marks every bin as dead")

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from sinobench.acquisition.acquisition import Acquisition
-from sinobench.acquisition.measured.background.summary import Fractions, completed_model
+from sinobench.acquisition.measured.background.summary import Fractions, estimate_background
 from sinobench.acquisition.measured.binned import from_binned, is_binned
 from sinobench.acquisition.measured.coincidences import from_events
 from sinobench.acquisition.measured.corrections import corrected, with_attenuation_image
@@ -132,7 +132,7 @@ def load_acquisition(
     blur_mm = scenario.blur_mm if scenario else 0.0
     scans = [_scan(stacks, data, unit, blur_mm) for stacks in (cells, flat) if stacks]
     own = bool(background) or (not data.delayed and bool(flat.background.any()))
-    scans, fractions, found = completed_model(scans, data, own, estimate)
+    scans, fractions, found = estimate_background(scans, data, own, estimate)
     return MeasuredAcquisition(
         scan=scans[-1],
         grid=data.grid,

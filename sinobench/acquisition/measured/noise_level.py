@@ -29,9 +29,8 @@ class _Sums:
 
     def in_blocks(self, views: int, bins: int) -> "_Sums":
         def add(values: np.ndarray) -> np.ndarray:
-            return sliding_window_view(values, (views, bins), (1, 2))[:, ::views, ::bins].sum(
-                (3, 4)
-            )
+            windows = sliding_window_view(values, (views, bins), (1, 2))
+            return windows[:, ::views, ::bins].sum((3, 4))
 
         views, bins = min(views, self.counts.shape[1]), min(bins, self.counts.shape[2])
         return _Sums(*map(add, vars(self).values()))
@@ -100,8 +99,9 @@ def _variance_over_mean(sums: _Sums, axis: int) -> float:
     if usable.sum() < LEAST_WINDOWS:
         return inf
     ratios = difference[usable] ** 2 / variance[usable]
-    # Neither a few hot bins nor the object's faint surroundings may decide.
+    # With these weights, neither a few hot bins nor the faint surroundings dominate.
     weights = np.sqrt(windows(sums.counts).sum(-1)[usable])
+    # Of a squared normal, the mean is 2.2 times the median and 1.03 times the mean within 3 sigma.
     estimate = 2.2 * np.quantile(ratios, 0.5, weights=weights, method="inverted_cdf")
     for _ in range(5):
         kept = ratios <= 9 * estimate

@@ -8,7 +8,7 @@ from scipy.signal import correlate
 from sinobench.acquisition.measured.stacks import block_sums
 from sinobench.errors import InputError
 
-BETTER = 0.02  # the gain in correlation at which a moved or mirrored truth fits better
+LEAST_GAIN = 0.02  # in correlation, for a moved or mirrored truth to count as a better fit
 BLOCK_MM = 9.0  # the size of the voxels that are compared
 
 
@@ -25,7 +25,7 @@ def check_placement(image: np.ndarray, truth: np.ndarray, voxel_mm: tuple[float,
         return blocks / np.linalg.norm(blocks)
 
     seen = unit(image)
-    best, cause = np.vdot(seen, unit(truth)) + BETTER, None
+    best, cause = np.vdot(seen, unit(truth)) + LEAST_GAIN, None
     for flips in product((False, True), repeat=3):
         match = correlate(seen, unit(_mirrored(truth, flips)), method="fft")
         if match.max() > best:
@@ -34,7 +34,7 @@ def check_placement(image: np.ndarray, truth: np.ndarray, voxel_mm: tuple[float,
             axes = " and ".join(name for name, flip in zip("zyx", flips, strict=True) if flip)
             changes = [f"mirrored in {axes}"] * any(flips)
             changes += [f"moved by about ({x:.0f}, {y:.0f}, {z:.0f}) mm"] * bool(shift.any())
-            best, cause = match.max() + BETTER / 2, " and ".join(changes)
+            best, cause = match.max() + LEAST_GAIN / 2, " and ".join(changes)
     if cause:
         raise InputError(
             f"the coincidences fit its source image better {cause}. The images' LPS coordinates "

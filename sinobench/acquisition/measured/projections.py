@@ -13,17 +13,17 @@ from sinobench.acquisition.measured.noise_level import common_step
 from sinobench.acquisition.measured.stacks import (
     RawData,
     Stacks,
-    checked,
     constant,
+    dead_to_mean,
+    non_negative,
     volumetric_shape,
-    with_nominal,
 )
 from sinobench.acquisition.measured.timing import NO_TIMES, resolution_ps
 from sinobench.errors import InputError, naming
 from sinobench.io.grid import axial_grid
 from sinobench.io.raw.arrays import check_size
 from sinobench.io.raw.interfile import Projections, Segment, read_projections
-from sinobench.scanners.masks import measured_bins
+from sinobench.scanners.masks import bin_offsets_mm, measured_bins
 from sinobench.scanners.scenario import Scenario
 from sinobench.scanners.shapes import DeadBlocks, Detector
 from sinobench.tomography.binning import Binning, choose_binning
@@ -60,8 +60,7 @@ class Sums:
         binning, slices = self.binning, len(self.stacks[0])
         slopes = np.zeros(self.geometry.bins)
         if binning.oblique:
-            s_mm = (np.arange(len(slopes)) - len(slopes) // 2) * self.geometry.pixel_mm
-            slopes = _slope(self.source, segment, s_mm)
+            slopes = _slope(self.source, segment, bin_offsets_mm(self.geometry))
         moved = self.resample(self._in_time_bins(values, segment))
         time, across = np.indices((binning.time_bins, len(slopes)))
         for sign, part in zip((1, -1), moved.swapaxes(0, 1), strict=True):
@@ -158,9 +157,8 @@ def _with_ring(scenario: Scenario, source: Projections) -> Scenario:
     described = any(isinstance(part, Detector) for part in scenario.missing)
     if described or not source.radius_mm:
         return scenario
-    return replace(
-        scenario, missing=(DeadBlocks(max(10, 2 * source.radius_mm), 360),), length_mm=None
-    )
+    ring = DeadBlocks(max(10, 2 * source.radius_mm), 360)
+    return replace(scenario, missing=(ring,), length_mm=None)
 
 
 def _within(source: Projections, max_dz_mm: float) -> Projections:
@@ -177,7 +175,7 @@ def _open(path: Path, role: str, data: Projections, beside: Path, max_dz_mm: flo
             raise InputError(f"its segments, views or bins differ from those of {beside.name}")
         sample = source.sample()
         convert = CONVERTERS[role](sample)
-        checked(np.nan_to_num(convert(sample)), "its values")
+        non_negative(np.nan_to_num(convert(sample)), "its values")
     return Correction(path, source, convert)
 
 
@@ -190,9 +188,8 @@ def _own_geometry(source: Projections) -> Geometry:
 def _slope(source: Projections, segment: Segment, s_mm: np.ndarray | float) -> np.ndarray:
     """Return the slope of a segment's lines. It grows away from the axis, where they are short."""
     radius_mm = source.radius_mm or inf
-    return segment.rise_mm / (
-        2 * np.sqrt(radius_mm**2 - np.minimum(np.abs(s_mm), 0.9 * radius_mm) ** 2)
-    )
+    chord_mm = 2 * np.sqrt(radius_mm**2 - np.minimum(np.abs(s_mm), 0.9 * radius_mm) ** 2)
+    return segment.rise_mm / chord_mm
 
 
 def _typical_s_mm(geometry: Geometry) -> float:
@@ -257,9 +254,9 @@ def _rebinned(sums: Sums, lines: np.ndarray) -> Stacks:
     mask = covered & lines & (live > 0)
     _fill_dead_bins(live, every)
     return Stacks(
-        checked(counts, "its values") * mask,
+        non_negative(counts, "its values") * mask,
         mask,
-        with_nominal(live * covered),
+        dead_to_mean(live * covered),
         background[0].clip(min=0) if background else constant(0, 3),
         sums.geometry,
     )

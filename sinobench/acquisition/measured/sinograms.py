@@ -10,7 +10,13 @@ import numpy as np
 from sinobench.acquisition.measured.axes import rebinned
 from sinobench.acquisition.measured.dead_bins import live_sensitivity
 from sinobench.acquisition.measured.noise_level import common_step
-from sinobench.acquisition.measured.stacks import RawData, Stacks, checked, fitted, with_nominal
+from sinobench.acquisition.measured.stacks import (
+    RawData,
+    Stacks,
+    check_shape,
+    dead_to_mean,
+    non_negative,
+)
 from sinobench.acquisition.measured.timing import NO_TIMES, resolution_ps
 from sinobench.contract.scan import Scan
 from sinobench.errors import InputError
@@ -21,6 +27,7 @@ from sinobench.scanners.masks import measured_bins
 from sinobench.scanners.scenario import Scenario
 from sinobench.tomography.binning import Binning
 from sinobench.tomography.geometry import Geometry
+from sinobench.tomography.stacks import distinct
 
 Arrays = dict[str, np.ndarray]
 
@@ -42,23 +49,23 @@ def from_numpy(path: Path, scenario: Scenario | None, *, slice_mm: float | None 
 
     def stack(name: str, default: float) -> np.ndarray:
         absent = np.full((1,) * (len(shape) - 2) + shape[-2:], default, np.float32)
-        return fitted(arrays.get(name, absent), shape, f"'{name}'")
+        return check_shape(arrays.get(name, absent), shape, f"'{name}'")
 
-    if not ((stack("mask", 1) == 0) | (stack("mask", 1) == 1)).all():
+    mask, factors = stack("mask", 1), stack("factors", 1)
+    if not ((mask == 0) | (mask == 1)).all():
         raise InputError("'mask' must hold only 1 (measured) and 0 (missing)")
-    factors = stack("factors", 1)
     if scenario and binning and "factors" not in arrays:
         factors = _scanner_factors(scenario, geometry, binning, shape[0], share)
     live = live_sensitivity(factors)
-    factors, mask = np.where(live, factors, np.float32(0)), (stack("mask", 1) == 1) & (share > 0)
-    counts = checked(np.where(mask & live, arrays["sinogram"], 0), "the measured bins")
-    background = checked(stack("background", 0), "the background's values")
+    factors, mask = np.where(live, factors, np.float32(0)), (mask == 1) & (share > 0)
+    counts = non_negative(np.where(mask & live, arrays["sinogram"], 0), "the measured bins")
+    background = non_negative(stack("background", 0), "the background's values")
 
     if binning:  # a factor of zero is no gap here: the complete scanner would lack the bin too
         cells = Stacks(counts, mask, factors.astype(np.float32), background, geometry, binning)
         flat = rebinned(cells)
     else:
-        cells, flat = None, Stacks(counts, mask & live, with_nominal(factors), background, geometry)
+        cells, flat = None, Stacks(counts, mask & live, dead_to_mean(factors), background, geometry)
     notes = (NO_TIMES,) if scenario and scenario.tof_ps and not (binning and binning.tof_ps) else ()
     data = RawData(flat, cells, grid, (path,), notes, common_step(counts), more_axes=bool(cells))
     oblique = binning.oblique if binning else scenario and scenario.length_mm
@@ -106,7 +113,7 @@ def _binning(arrays: Arrays, scenario: Scenario | None, slice_mm: float) -> Binn
     """Take what the file does not state from the scenario, if that has the file's axes."""
     _, tilts, time_bins, _, _ = arrays["sinogram"].shape
     stated = {name: float(arrays[name]) for name in BINNING if name in arrays}
-    resolution_ps(stated.get("tof_ps"), 0, scenario)
+    resolution_ps(stated.get("tof_ps"), 0, scenario)  # refuses one that the scenario contradicts
     binned = scenario.binned() if scenario else None
     usual = binned[1] if binned else Binning()
     values = {}
@@ -140,9 +147,8 @@ def save_sinogram(path: Path, completed: np.ndarray, scan: Scan, unit: float, gr
     """
     arrays: dict[str, Any] = {"sinogram": completed, "affine": grid.affine}
     for name in ("mask", "factors", "background"):
-        values = getattr(scan, name).cpu().numpy()
-        if values.ndim == 5:  # these are large, so a constant slice, tilt or time axis stays one
-            values = values[tuple(slice(None if step else 1) for step in values.strides[:3])]
+        stack = getattr(scan, name)  # with five axes it is large, so constant ones are stored once
+        values = (distinct(stack, 3) if stack.ndim == 5 else stack).cpu().numpy()
         arrays[name] = values if name == "mask" or unit == 1 else values * np.float32(unit)
     geometry, binning = scan.projector.geometry, scan.projector.binning
     arrays |= {"pixel_mm": geometry.pixel_mm, "pixels": geometry.pixels}

@@ -24,7 +24,7 @@ BYTES_PER_BIN = 24  # about what MLEM needs at its peak
 
 @dataclass(frozen=True, eq=False)
 class Stacks:
-    """The arrays of a `Scan`, in the file's units. The others broadcast against the counts.
+    """The arrays of a `Scan`, in the file's units. All broadcast against the counts.
 
     They have five axes if there is a `binning`, and otherwise three. The factors are positive in
     missing bins too, so that what a method fills in is used.
@@ -106,7 +106,7 @@ def constant(value: float, axes: int) -> np.ndarray:
     return np.full((1,) * axes, value, np.float32)
 
 
-def checked(values: np.ndarray, name: str) -> np.ndarray:
+def non_negative(values: np.ndarray, name: str) -> np.ndarray:
     """Return a float32 copy. Refuse values that are not finite, or more than slightly negative."""
     positive = np.maximum(values, 0, dtype=np.float32)
     total, net = positive.sum(dtype=float), values.sum(dtype=float)
@@ -120,8 +120,8 @@ def checked(values: np.ndarray, name: str) -> np.ndarray:
     return positive
 
 
-def fitted(values: np.ndarray, shape: tuple[int, ...], name: str) -> np.ndarray:
-    """Refuse a stack unless it has the counts' shape. Its slices, tilts or time bins may be one."""
+def check_shape(values: np.ndarray, shape: tuple[int, ...], name: str) -> np.ndarray:
+    """Refuse a stack unless it has the counts' shape, or 1 for slices, tilts or time bins."""
     leading = zip(values.shape[:-2], shape[:-2], strict=False)
     same_axes = values.ndim == len(shape) and values.shape[-2:] == shape[-2:]
     if not (same_axes and all(size in (1, full) for size, full in leading)):
@@ -130,7 +130,7 @@ def fitted(values: np.ndarray, shape: tuple[int, ...], name: str) -> np.ndarray:
     return values
 
 
-def with_nominal(factors: np.ndarray) -> np.ndarray:
+def dead_to_mean(factors: np.ndarray) -> np.ndarray:
     """Replace each zero or NaN factor by the mean of its slice's others, or by 1 if it has none."""
     out = np.array(factors, np.float32)
     for plane in out:
@@ -139,8 +139,8 @@ def with_nominal(factors: np.ndarray) -> np.ndarray:
     return out
 
 
-def times(stack: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Multiply, in the first stack's memory if the product fits there."""
+def multiply_over(stack: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Return the product. It overwrites `stack`, unless that has to be broadcast."""
     fits = np.broadcast_shapes(stack.shape, other.shape) == stack.shape
     return np.multiply(stack, other, out=stack if fits else None)
 

@@ -19,7 +19,7 @@ from sinobench.tomography.geometry import Geometry
 from sinobench.tomography.volume_projector import VolumeProjector
 
 TOLERANCE = 0.1  # between two statements of the resolution
-WORSE = 2.0  # how many times the stated resolution the events are also fitted with
+BLURRIER = 2.0  # the events are also fitted with this many times the stated resolution
 # What another fit must gain, in log-likelihood for each event. The fit knows nothing of
 # attenuation and scatter, which favour the blurrier one.
 REVERSED_GAIN, BLURRIER_GAIN = 0.02, 0.04
@@ -81,11 +81,11 @@ def _better_fit(events: Events, tof_ps: float, detectors: Sequence[Detector]) ->
     reverse = replace(events, offsets_mm=-events.offsets_mm)
     stated, backwards, blurrier = (
         _log_likelihood(each, VolumeProjector(geometry, replace(binning, tof_ps=fwhm)), live)
-        for each, fwhm in [(events, tof_ps), (reverse, tof_ps), (events, WORSE * tof_ps)]
+        for each, fwhm in [(events, tof_ps), (reverse, tof_ps), (events, BLURRIER * tof_ps)]
     )
     chance = 1.5 / sqrt(len(events))
     if blurrier > max(stated + BLURRIER_GAIN + chance, backwards):
-        return f"they fit {WORSE * tof_ps:.0f} ps better; check the scenario's tof_ps"
+        return f"they fit {BLURRIER * tof_ps:.0f} ps better; check the scenario's tof_ps"
     if backwards > stated + REVERSED_GAIN + chance:
         return "they fit better reversed, as if each time belonged to the other photon"
     return None

@@ -17,7 +17,7 @@ class Fractions(NamedTuple):
     randoms: float | None = None
 
 
-def completed_model(
+def estimate_background(
     scans: list[Scan], data: RawData, given: bool, estimate: bool
 ) -> tuple[list[Scan], Fractions, list[str]]:
     """Estimate what the scans' background lacks, unless it was `given`.
