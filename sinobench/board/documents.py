@@ -7,7 +7,6 @@ from typing import TypeVar
 from pydantic import BaseModel
 
 from sinobench.errors import InputError, naming
-from sinobench.files import replacing
 
 MAX_BYTES = 10_000_000
 
@@ -28,8 +27,3 @@ def read_document(path: Path, model: type[Model], version: int) -> Model:
         if found not in range(1, version + 1):
             raise InputError(f"it has format {found!r}; this sinobench reads format {version}")
         return model.model_validate(fields)
-
-
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as temporary:
-        temporary.write_text(text, encoding="utf-8", newline="\n")

@@ -21,10 +21,11 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from sinobench.board.documents import read_document, read_text, write_text
+from sinobench.board.documents import read_document, read_text
 from sinobench.contract.dataset import patient_of
 from sinobench.errors import InputError, naming
 from sinobench.files import hash_values
+from sinobench.report.outputs import write_text
 from sinobench.runs.records import Result, Run, Sampling, Setup
 from sinobench.runs.store import slug
 from sinobench.scanners.scenario import PROTOCOL_VERSION

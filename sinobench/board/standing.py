@@ -14,9 +14,10 @@ from pathlib import Path
 from platformdirs import user_state_path
 from pydantic import BaseModel
 
-from sinobench.board.documents import read_document, write_text
+from sinobench.board.documents import read_document
 from sinobench.board.entry import Entry
 from sinobench.contract.dataset import patient_of
+from sinobench.report.outputs import write_text
 
 FORMAT = 2
 

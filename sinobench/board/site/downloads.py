@@ -1,7 +1,7 @@
 """The downloads that `sinobench run --export` has no format for."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from sinobench.analysis.summary import ranked_record
 from sinobench.board.site.overview import Cell, overview
@@ -37,8 +37,8 @@ def studies_csv(tables: Sequence[SiteTable]) -> str:
     return csv_text(records, digits=6)
 
 
-def headline(tables: Sequence[SiteTable], baseline: str) -> str:
-    """Write every method's gain and lesion error in some tables of one protocol, as Markdown."""
+def headline(tables: Sequence[SiteTable], baseline: str, methods: Collection[str] = ()) -> str:
+    """Write the gain and lesion error of some methods, or all, as Markdown."""
     head = ["Method", "Track"]
     for table in tables:
         facts = [table.scenario, f"{table.dataset} ({table.patients})", *table.caveats]
@@ -46,6 +46,7 @@ def headline(tables: Sequence[SiteTable], baseline: str) -> str:
     body = [
         [markdown_text(row.name), row.group, *(_markdown(c, row.name == baseline) for c in cells)]
         for row, cells in overview(tables, baseline).items()
+        if not methods or row.run.setup.method in methods
     ]
     warning = (
         f"Scored under protocol {tables[0].protocol}, which does not compare with today's.\n\n"

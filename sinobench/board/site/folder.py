@@ -8,9 +8,10 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from sinobench.board.documents import read_document, write_text
+from sinobench.board.documents import read_document
 from sinobench.errors import InputError
 from sinobench.files import replacing
+from sinobench.report.outputs import write_text
 
 FORMAT = 1
 MANIFEST = ".sinobench-site.json"

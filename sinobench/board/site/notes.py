@@ -51,6 +51,7 @@ class Notes(_Strict):
     format: Literal[1] = 1
     repository: str = Field(default_factory=_repository_in_ci, pattern=r"^https://\S+$")
     headline: list[str] = []
+    headline_methods: list[str] = []
     development: list[str] = []
     viewer: ViewerDefaults = ViewerDefaults()
     data: dict[str, str] = {}

@@ -133,7 +133,8 @@ def site_files(site: Site) -> dict[str, bytes]:
         "results.json": downloads.results_json(site.tables),
         "studies.csv": downloads.studies_csv(site.tables),
         "headline.md": "\n".join(
-            downloads.headline(site.headline(each), site.baseline) for each in site.protocols
+            downloads.headline(site.headline(each), site.baseline, site.notes.headline_methods)
+            for each in site.protocols
         ),
     }
 

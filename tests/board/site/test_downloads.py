@@ -39,6 +39,7 @@ def test_the_headline_is_a_markdown_table_of_gains(tables):
         "| base | reconstruction | **0** † | 0 † |",
     ]
     assert ">=fill|&lt;b&gt;</td>" in MarkdownIt().enable("table").render(text)
+    assert headline(tables, "base", ["base"]).splitlines()[2:4] == [text.splitlines()[3], ""]
 
 
 def test_the_latex_table(tables):
