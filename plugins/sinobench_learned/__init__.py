@@ -5,7 +5,7 @@ from pathlib import Path
 import sinobench
 
 WEIGHTS = Path(__file__).parent / "weights"
-REACH = 3  # slices either way, for the checkpoints whose cards ask for context
+REACH = 3  # unrolled's slices either way, if its checkpoint asks for context
 
 
 @sinobench.hookimpl
@@ -21,7 +21,7 @@ def sinobench_methods() -> list[sinobench.Method]:
             weights=[WEIGHTS / "sd-control"],
             loader="sinobench_learned.sd_control.method:load",
             trainer="sinobench_learned.sd_control.recipes:train",
-            reach=REACH,
+            reach=2,  # one slice for the hint's smoothing, and one for its neighbours
         ),
         sinobench.Method(
             "unrolled",

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 import sinobench
-from sinobench_learned.network import NATIVE
+from sinobench_learned.network import NATIVE, coarsening
 from sinobench_learned.slabs import Slabs
 from sinobench_learned.start import blurred, count_level, early_mlem, gaussian, lifted
 
-ITERATIONS = 100  # with momentum, at most
+ITERATIONS = 40  # with momentum, at most
 FWHM_MM = 8.0  # at clinical counts
 
 
@@ -48,9 +48,8 @@ class Hint:
             lines = missing.flatten(1, 2).any(1)
             missing = sinobench.full_turn(lines)[:, nearest]
             project = sinobench.Projector(replace(project.geometry, views=views), project.device)
-        image = rough = early_mlem(scan, ITERATIONS)
-        if scan.noisy:
-            image = _smoothed(scan, rough, FWHM_MM * max(count_level(scan), 1e-3) ** -0.13)
+        rough = early_mlem(scan, ITERATIONS)
+        image = _smoothed(scan, rough, _fwhm_mm(scan))
         prior, misfit = project(image), project(rough - image) * ~missing
         return cls(image, project, prior, misfit, missing)
 
@@ -58,6 +57,13 @@ class Hint:
         """Return the image that has these missing lines in its direct planes."""
         planes = planes.clamp(min=0).where(self.missing, self.prior)
         return sinobench.mlem(planes, self.project, 20, start=lifted(self.image), momentum=True)
+
+
+def _fwhm_mm(scan: sinobench.Scan) -> float:
+    """Return the hint's smoothing. Even without noise, momentum leaves a speckle to remove."""
+    if scan.noisy:
+        return FWHM_MM * max(count_level(scan), 1e-3) ** -0.13
+    return scan.projector.geometry.pixel_mm * coarsening(scan.projector.geometry)
 
 
 def _smoothed(scan: sinobench.Scan, images: Tensor, fwhm_mm: float) -> Tensor:

@@ -14,6 +14,7 @@ from sinobench_learned.training.optimisers import lean_adamw
 from sinobench_learned.training.recipe import Recipe
 
 STABLE_DIFFUSION = "stable-diffusion-v1-5/stable-diffusion-v1-5"
+GAP_MIX = (*VOLUME_MIX, *[STANDARD["gap60"]] * 9)  # filling gains most where there is no noise
 
 
 def compact(width: int = 64) -> SdControl:
@@ -23,7 +24,7 @@ def compact(width: int = 64) -> SdControl:
 
 def compact_3d(width: int = 64) -> SdControl:
     """Build one that also takes tilts, time bins and neighbouring planes."""
-    return _compact(width, 6 * PATCH**2 + 1, steps=2, samples=1, volumetric=True)
+    return _compact(width, 6 * PATCH**2 + 1, steps=1, samples=2, volumetric=True)
 
 
 def _compact(width: int, inputs: int, **settings: int) -> SdControl:
@@ -107,7 +108,7 @@ def _assemble(
 
 
 RECIPES = (
-    Recipe("compact-3d", compact_3d, VOLUME_MIX, 16, learning_rate=1e-3, steps=30_000, stacks=26),
+    Recipe("compact-3d", compact_3d, GAP_MIX, 16, learning_rate=5e-4, steps=30_000, stacks=32),
     Recipe("compact", compact, SLICE_MIX, batch_size=16, learning_rate=2e-3, steps=20_000),
     Recipe(
         "sd15",

@@ -199,7 +199,7 @@ def test_the_guides_commands_are_those_that_the_plugin_tests_run(build, scored, 
 def test_the_boards_notes_are_shown_and_are_no_scores(build, scored, tmp_path):
     board = shutil.copytree(scored.board, tmp_path / "board")
     notes = (ROOT / "leaderboard/notes.toml").read_text(encoding="utf-8")
-    (board / "notes.toml").write_text(notes.replace("phantoms/gap60", "spots/wide"), "utf-8")
+    (board / "notes.toml").write_text(notes.replace("ibsi-sarcoma/gap60", "spots/wide"), "utf-8")
     assert build("--board", board, "--no-viewer").code == 0
     assert "sd-control (sd15) <small>not yet run" in text("index.html")
     assert "55.08 dB" in text("index.html")
@@ -221,7 +221,7 @@ def test_the_commands_of_pending_methods_are_the_documented_ones():
 @pytest.mark.slow
 def test_the_repositorys_board_builds_and_the_readme_holds_its_headline(build):
     assert build("--board", ROOT / "leaderboard", "--no-viewer").code == 0
-    (page,) = Path("site/methods").glob("sd-control_compact*")
+    (page,) = Path("site/methods").glob("sd-control_compact-3d*")
     top = page.read_text(encoding="utf-8").partition("<h2>")[0]
     assert "fine-tune of Stable Diffusion" in top
     assert 'href="https://arxiv.org/abs/2511.09383"' in top

@@ -73,7 +73,7 @@ def test_unrolled_holds_on_scans_unlike_its_training(focus, geometry):
 
 @pytest.mark.slow
 def test_a_slice_is_sampled_alike_in_any_stack():
-    scan, _ = patient(STANDARD["gap60-clinical"], slices=3)
+    scan, _ = patient(STANDARD["gap60"], slices=3)
     whole, alone = (sinobench.apply("sd-control", part).sinogram for part in (scan, scan[2]))
     torch.testing.assert_close(alone[0], whole[2], rtol=1e-3, atol=1e-3)
 
@@ -113,13 +113,14 @@ def test_an_injection_site_or_sparse_views_leave_it_above_masked_mlem(
     assert gain(method, *slab(replace(STANDARD["gap60"], missing=missing), inject)) > 0
 
 
+@pytest.mark.parametrize(("method", "least_db"), [("unrolled:mirrors=1", 3), ("sd-control", 0.5)])
 @pytest.mark.parametrize("name", ["walk-through-tof", "walk-through-3d", "partial-ring-3d"])
 @pytest.mark.slow
-def test_unrolled_beats_masked_mlem_with_timing_and_in_3d(name):
+def test_it_beats_masked_mlem_with_timing_and_in_3d(method, least_db, name):
     scenario = STANDARD[name]
     scenario = replace(scenario, length_mm=scenario.length_mm and 47)
     volume = PHANTOMS.load(PHANTOMS.studies("validation")[10], scenario.grid)
-    assert gain("unrolled:mirrors=1", *sinobench.simulate(volume, scenario)) > 3
+    assert gain(method, *sinobench.simulate(volume, scenario)) > least_db
 
 
 @pytest.mark.parametrize("rebin", [False, True])
