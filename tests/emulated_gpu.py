@@ -53,6 +53,8 @@ def unwrapped(value):
 
 
 def compute(operation, arguments, options):
+    if operation is aten._conj.default:  # it only sets a flag, which is not read at this level
+        operation = aten._conj_physical.default
     tensors = [each for each in tree_leaves((arguments, options)) if torch.is_tensor(each)]
     here, target = any(isinstance(each, OnDevice) for each in tensors), options.get("device")
     stays = target.type == DEVICE.type if target else here
