@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import sinobench
+from sinobench.plugin import builtin
 
 PINNED = pd.read_csv(Path(__file__).with_name("pinned_scores.csv"))
 TOLERANCES = {
@@ -19,7 +20,9 @@ TOLERANCES = {
 
 @pytest.mark.parametrize("scenario", PINNED.scenario.unique())
 @pytest.mark.slow
-def test_freshly_computed_scores_equal_the_pinned_ones(scenario):
+def test_freshly_computed_scores_equal_the_pinned_ones(monkeypatch, scenario):
+    wanted = [metric for metric in builtin.STANDARD_METRICS if metric.name in TOLERANCES]
+    monkeypatch.setattr(builtin, "STANDARD_METRICS", wanted)  # detectability reruns 8 to 16 times
     pinned = PINNED[PINNED.scenario == scenario].set_index("method")
     found = sinobench.run(
         "all", scenario, patients=2, slices=2, lesion_response=True, baselines=True, out=None

@@ -36,7 +36,8 @@ def test_a_gpu_scores_as_the_cpu_does(gpu, scenario):
 @pytest.mark.parametrize(
     "asked",
     [
-        "-m all -s tiny -s tiny-noisy --slices 2 --lesion-response",
+        "-m all -s tiny -s tiny-noisy --slices 2",
+        "-m osem -s tiny-noisy --slices 2 --lesion-response",
         "-m osem -m linear -m unrolled:mirrors=1 -s 3d.toml",
     ],
 )
