@@ -21,7 +21,7 @@ ITERATIONS = {True: 12, False: 30}  # with and without timing
 STRAY = 1e-3  # the share of the counts that the likelihood allows anywhere
 GAIN_PER_COUNT = 1e-4  # the log-likelihood that errors of the coarse model can account for
 LEAST_GAIN, NOISE_MARGIN = 100.0, 1.6  # the gain by chance is itself uncertain by so much
-SHORT_TAILS = 0.8  # of their simulated scatter. Fuller tails overrule a fit that asks for less
+SHORT_CLEAR = 0.8  # of their scatter. Clear bins that hold more overrule a fit that asks for less
 LEAST_SCALE = 0.4  # under this, the data hold no scatter
 MOST_SCALE = 3.0
 CLEAR_TRUES = 0.1  # of its scatter, in a bin that shows whether there is any
@@ -69,8 +69,8 @@ def scatter_scale(
     scatter, so they get 0 unless they show some. `trues` are those of a smooth image.
     """
     others, unexplained = randoms * scan.sensitivity, scan.unexplained(randoms)
-    in_tails = _most_in_tails(scan, trues, scatter)
-    if min(unexplained, total(scatter)) <= 0 or in_tails < LEAST_SCALE:
+    allowed = _most_in_clear_bins(scan, trues, scatter)
+    if min(unexplained, total(scatter)) <= 0 or allowed < LEAST_SCALE:
         return 0.0
     scales = [fraction * unexplained / total(scatter) for fraction in FRACTIONS]
     profile = CubicSpline(scales, [_log_likelihood(scan, s * scatter + others) for s in scales])
@@ -80,7 +80,7 @@ def scatter_scale(
     if not shown and (scan.thin or not scan.noisy):
         return 0.0
     gain = profile(best) - profile(min(1, scales[-1]))
-    if gain < needed or (LEAST_SCALE < best < 1 and in_tails > SHORT_TAILS):
+    if gain < needed or (LEAST_SCALE < best < 1 and allowed > SHORT_CLEAR):
         return 1.0
     if _may_be_bias(gain, scan, trues, scatter + others, best * scatter + others):
         return 1.0
@@ -102,7 +102,7 @@ def randoms_are_real(
     return gain < 0 or (presumed and _may_be_bias(gain, scan, trues, both, scatter))
 
 
-def _most_in_tails(scan: CoarseScan, trues: np.ndarray, scatter: np.ndarray) -> float:
+def _most_in_clear_bins(scan: CoarseScan, trues: np.ndarray, scatter: np.ndarray) -> float:
     """Return the largest factor on `scatter` that the bins with little else in them allow."""
     clear = trues < CLEAR_TRUES * scatter
     expected, counts = total(scatter[clear]), total(scan.counts[clear])
