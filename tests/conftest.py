@@ -14,6 +14,12 @@ from sinobench.scanners.scenario import PROTOCOL_VERSION
 TINY_PLUGIN = Path(__file__).with_name("tiny_plugin.py")
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes():
+    """Parallel tests get a thread each, and so do the programs that they start."""
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def ctrl_c_works():
     """A shell's background job ignores Ctrl-C, and the tests and their children would too."""

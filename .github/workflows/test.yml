@@ -53,7 +53,7 @@ jobs:
       - name: Make sure that the browser's and Triton's tests will not skip
         if: runner.os == 'Linux'
         run: chromium --version && python -c "import triton"
-      - run: pytest -rs
+      - run: pytest -rs -n 2
 
   # tests/gate/test_real_gate.py runs nowhere in CI: it needs the extra `gate` and Geant4's data.
   gate:

@@ -6,11 +6,10 @@ from torch import Tensor
 
 import sinobench
 from sinobench_classical.slices import totals
-from sinobench_classical.tables import MOST_ITERATIONS
+from sinobench_classical.tables import NOISE_FREE_ITERATIONS
 
 BODY_SHARE = 1 / 6  # of the grid: about a torso's cross-section
 FLOOR = 1e-9  # of the mean level; it keeps a penalty's ratios finite
-MOST_SUBSETS, VIEWS_A_SUBSET = 8, 12
 
 Penalty = Callable[[Tensor], tuple[Tensor, Tensor]]
 """Maps images to the gradient of a penalty, and a bound on its curvature."""
@@ -29,15 +28,14 @@ def accelerated_em(
     counts do not matter. The second is the slice's activity spread over `BODY_SHARE` of the grid.
     The first image is multiplied by `support`.
 
-    Without noise, each iteration is a pass through ordered subsets. A penalised reconstruction
-    then starts from `MOST_ITERATIONS` of those without the penalty.
+    Without noise, a penalised reconstruction starts from `NOISE_FREE_ITERATIONS` unpenalised ones.
     """
     rough, steps = scan.mlem(2), iterations.round()
-    start, subsets = rough * support, _subsets(scan)
+    start = rough * support
     if prior is None:
-        return scan.mlem(steps, start, momentum=True, subsets=subsets)
+        return scan.accelerated(steps, start)
     if not scan.noisy:  # the penalty is weak, and would be costly in every subset
-        start = scan.mlem(MOST_ITERATIONS, start, momentum=True, subsets=subsets)
+        start = scan.accelerated(NOISE_FREE_ITERATIONS, start)
     sensitivity = scan.projector.adjoint(scan.factors * scan.mask)
     total = totals(scan, rough)
     level = total / (BODY_SHARE * rough[0].numel())
@@ -50,11 +48,3 @@ def accelerated_em(
         return gradient, curvature.div_(unit)
 
     return scan.mlem(steps, start, momentum=True, penalty=in_units)
-
-
-def _subsets(scan: sinobench.Scan) -> int:
-    """Choose the number of ordered subsets. With noise, momentum would make them diverge."""
-    if scan.noisy:
-        return 1
-    views = int(scan.mask.any(-1).sum(-1).amin())
-    return max(1, min(views // VIEWS_A_SUBSET, MOST_SUBSETS))

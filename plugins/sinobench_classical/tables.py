@@ -9,8 +9,8 @@ LEVELS = (1e3, 1e4, 1e5, 1e6, 1e8)
 RESOLUTION_MM = 5.0
 """The resolution at which the tables hold. Options that are lengths scale with it."""
 
-MOST_ITERATIONS = 150
-"""It bounds the run time of the defaults."""
+MOST_ITERATIONS, NOISE_FREE_ITERATIONS = 150, 500
+"""They bound the run time of the defaults. Without noise, ordered subsets make iterations cheap."""
 
 
 @dataclass(frozen=True)
@@ -36,13 +36,13 @@ TABLES = {
         },
     ),
     "reproject": Table(
-        values={"iterations": (1.4, 29, 60, 71, 150, 150), "fwhm_mm": (6, 8.6, 6, 6, 6, 1)},
+        values={"iterations": (1.4, 29, 60, 71, 150, 500), "fwhm_mm": (6, 8.6, 6, 6, 6, 1)},
         with_timing={"iterations": 0.43, "fwhm_mm": 1},
         in_3d={"iterations": 1, "fwhm_mm": 0.8},
     ),
     "filtered-mlem": Table(
         values={
-            "iterations": (8, 14, 16, 29, 140, 150),
+            "iterations": (8, 14, 16, 29, 140, 500),
             "fwhm_mm": (7.2, 7, 7, 8, 8, 1),
             "axial": (1, 1, 1, 1, 1, 0),
         },

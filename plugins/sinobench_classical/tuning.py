@@ -113,8 +113,8 @@ def search(score: Callable[[Options], float], start: Options, names: Iterable[st
 
 
 def _moved(name: str, value: float, direction: int) -> float:
-    value = float(f"{value * STRIDES.get(name, 2.0) ** direction:.2g}")
-    return min(value, MOST_ITERATIONS) if name == "iterations" else value
+    moved = float(f"{value * STRIDES.get(name, 2.0) ** direction:.2g}")
+    return min(moved, max(value, MOST_ITERATIONS)) if name == "iterations" else moved
 
 
 def tune(method: str) -> Table:

@@ -8,6 +8,7 @@ from torch import Tensor
 import sinobench
 
 LEVELLING_STEPS, LEVELLING_PIXELS = 4, 8
+FLOOR = 0.02
 
 
 def count_level(scan: sinobench.Scan) -> float:
@@ -27,7 +28,7 @@ def consistent(scan: sinobench.Scan, image: Tensor, iterations: int) -> Tensor:
         raise sinobench.InputError(f"iterations must not be negative, and is {iterations}")
     if scan.noisy or not iterations:
         return image
-    return scan.mlem(iterations, start=lifted(image), momentum=True)
+    return scan.accelerated(iterations, lifted(image))
 
 
 def levelled(scan: sinobench.Scan, image: Tensor) -> Tensor:
@@ -53,6 +54,6 @@ def gaussian(widths: Tensor) -> Tensor:
     return torch.exp(-4 * math.log(2) * widths.square().clamp(max=8))
 
 
-def lifted(images: Tensor) -> Tensor:
-    """Add a floor to a start image, since MLEM cannot lift a pixel from zero."""
-    return images + 0.02 * images.mean((1, 2), keepdim=True)
+def lifted(images: Tensor, floor: float = FLOOR) -> Tensor:
+    """Add a share of its mean to a start image, since MLEM cannot lift a pixel from zero."""
+    return images + floor * images.mean((1, 2), keepdim=True)

@@ -113,6 +113,22 @@ class Scan:
         options |= {"start": start, "momentum": momentum}
         return mlem(self.sinogram, self.projector, steps, **self._model(), **options)
 
+    def accelerated(self, iterations: int | Tensor, start: Tensor | None = None) -> Tensor:
+        """Go about as far as so many iterations of MLEM with momentum, by the quickest way.
+
+        On 2D sinograms without noise, ordered subsets take as few as a twelfth of the passes.
+        """
+        import torch
+
+        from sinobench.tomography.em import shortcut
+
+        if self.noisy or self.projector.binning:
+            return self.mlem(iterations, start, momentum=True)
+        steps = torch.as_tensor(iterations)
+        views = int(self.mask.sum((1, 2)).amin()) // self.mask.shape[2]  # in whole views' bins
+        subsets, worth = shortcut(float(steps.amax()), views)
+        return self.mlem((steps / worth).ceil(), start, momentum=True, subsets=subsets)
+
     def least_squares(self, around: Tensor) -> LeastSquares:
         """Approximate the log-likelihood near positive images, for a differentiable `gradient`."""
         from sinobench.tomography.least_squares import LeastSquares

@@ -43,11 +43,13 @@ class Draw:
 
         Methods that take the same scans share them, and each scan is simulated once.
         """
-        groups = defaultdict(list)
+        groups: dict[tuple[bool, tuple[bytes, ...]], list[Choice]] = defaultdict(list)
         for choice in choices:
-            groups[self._needs(choice)].append(choice)
-        for (reach, rebinned), group in groups.items():
+            reach, rebinned = self._needs(choice)
             parts = self.simulation.parts(reach)
+            groups[rebinned, tuple(part.slices.tobytes() for part in parts)].append(choice)
+        for (rebinned, _), group in groups.items():
+            parts = self.simulation.parts(self._needs(group[0])[0])
             if parts[0].whole and not self.simulation.scenario.binned():
                 yield from self._from_one_scan(group, parts[0], on_start)
             else:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from numbers import Integral
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,6 +22,10 @@ LEAST_WITH_MOMENTUM = 1e-8  # of the uniform image; a pixel that overshoots to i
 # The tails of the timing kernel and of the slant reach pixels that no measured line crosses. Below
 # this share of its slice's highest sensitivity, such a pixel is unseen, or noise would blow it up.
 LEAST_SENSITIVITY = 1e-3
+# Momentum is stable on consistent data if it acts after rounds of about 24 well-spread views.
+VIEWS_A_SUBSET, SUBSETS_A_ROUND = 4, 6
+MOST_SUBSETS, LEAST_STEPS_A_SUBSET = 30, 4
+GOLDEN = (5**0.5 - 1) / 2
 
 
 @torch.no_grad()
@@ -53,7 +58,8 @@ def mlem(
         start: The first image. By default it is uniform and has the measured counts.
         momentum: Nesterov's acceleration: k steps go about as far as k^2 / 10 plain ones.
         subsets: Ordered subsets (OSEM). Subset i holds the views i, i + subsets, and so on.
-            If only every k-th view is measured, those alone are counted.
+            If only every k-th view is measured, those alone are counted. Momentum acts once a
+            pass, or with 12 subsets or more after about every 6, which suits only noise-free data.
         penalty: R, which is subtracted from the log-likelihood. It is given all slices at once.
 
     Returns:
@@ -87,6 +93,16 @@ def mlem(
         x = likelihood.uniform() if start is None else likelihood.pack(starts[part])
         images[part] = likelihood.unpack(_iterate(likelihood, x, stops[part], momentum, penalty))
     return images.reshape(*batch, *project.geometry.image_shape)
+
+
+def shortcut(iterations: float, views: int) -> tuple[int, float]:
+    """Choose the subsets that cut short so many iterations with momentum on noise-free data.
+
+    Also return how many of those iterations a pass through the subsets is worth.
+    """
+    most = min(views // VIEWS_A_SUBSET, int(iterations) // LEAST_STEPS_A_SUBSET, MOST_SUBSETS)
+    subsets = max(1, most)
+    return subsets, (subsets * len(_rounds(subsets))) ** 0.5
 
 
 class Subset:
@@ -151,10 +167,11 @@ def _iterate(
     ends = sorted({int(stop) for stop in stops.flatten().tolist()})
     result, last = x.clone() if len(ends) > 1 else None, x
     least = LEAST_WITH_MOMENTUM * likelihood.uniform() if momentum else None
-    for k in range(ends[-1]):
+    rounds = _rounds(len(subsets)) if momentum else [np.arange(len(subsets))]
+    for k in range(ends[-1] * len(rounds)):
         if momentum:  # it may take a pixel down to half its value, but never to zero
             last, x = x, torch.maximum(last.lerp(x, 1 + k / (k + 3)), x / 2).clamp_(min=least)
-        for subset in subsets:
+        for subset in (subsets[index] for index in rounds[k % len(rounds)]):
             ratio = subset.back_projected_ratio(x.clamp_(min=LEAST_ACTIVITY))
             if penalty:
                 images = likelihood.unpack(x)
@@ -167,10 +184,16 @@ def _iterate(
             else:
                 keep, inverse = plain_steps[subset]
                 x.mul_(torch.addcmul(keep, ratio, inverse, out=ratio))
-        if result is not None and k + 1 in ends:
-            stopped = (stops == k + 1).expand(-1, *system.pixels.shape)
+        if result is not None and (passes := (k + 1) / len(rounds)) in ends:
+            stopped = (stops == passes).expand(-1, *system.pixels.shape)
             result = x.where(system.pack(stopped) > 0, result)
     return x if result is None else result
+
+
+def _rounds(subsets: int) -> list[np.ndarray]:
+    """Split a pass into rounds. The golden ratio keeps successive subsets' views far apart."""
+    order = (np.arange(subsets) * GOLDEN % 1).argsort().argsort()
+    return np.array_split(order, max(1, subsets // SUBSETS_A_ROUND))
 
 
 def _plain_step(subset: Subset, seen: Tensor) -> tuple[Tensor, Tensor]:

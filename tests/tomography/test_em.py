@@ -1,9 +1,10 @@
+import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sinobench import Geometry, InputError, Projector, mlem
+from sinobench import Geometry, InputError, Projector, Scenario, Volume, Wedge, mlem, simulate
 
 project = Projector(Geometry(24, 1.0, 30))
 
@@ -65,6 +66,33 @@ def test_momentum_gets_further():
     counts, mask = project(letter_l()), torch.arange(30)[:, None] >= 10
     plain, fast = (mlem(counts, project, 40, mask=mask, momentum=m) for m in (False, True))
     assert (fast - letter_l()).norm() < 0.7 * (plain - letter_l()).norm()
+
+
+def wedge_scan(degrees, counts=None):
+    scenario = Scenario("wedge", (Wedge(degrees),), Geometry(48, 8.0, 144), counts=counts)
+    y, x = np.indices((48, 48)) - 24
+    body = (np.hypot(x, 1.4 * y) < 16) * (1.0 + 3 * (np.hypot(x - 5, y) < 3))
+    return simulate(Volume(np.stack([body] * 2), (8, 8, 8)), scenario)
+
+
+@pytest.mark.parametrize("degrees", [30, 60, 120, 170])
+def test_without_noise_subsets_get_about_as_far_as_plain_momentum(degrees):
+    scan, truth = wedge_scan(degrees)
+    quick, slow = scan.accelerated(300), scan.mlem(300, momentum=True)
+    assert (quick - truth).norm() < 1.2 * (slow - truth).norm()
+
+
+def test_with_noise_no_subsets_are_taken():
+    scan, _ = wedge_scan(60, counts=1e5)
+    assert torch.equal(scan.accelerated(40), scan.mlem(40, momentum=True))
+
+
+def test_with_subsets_each_slice_still_stops_after_its_own_iterations():
+    scan, _ = wedge_scan(60)
+    images = scan.accelerated(torch.tensor([0, 200])[:, None, None], start=torch.ones(48, 48))
+    torch.testing.assert_close(images[0], torch.ones(48, 48))
+    alone = scan[1].accelerated(200, start=torch.ones(48, 48))
+    torch.testing.assert_close(images[1], alone[0], rtol=1e-2, atol=1e-2)
 
 
 @pytest.mark.parametrize("value", [-1, torch.nan, torch.inf])

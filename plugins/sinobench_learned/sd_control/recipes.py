@@ -14,7 +14,7 @@ from sinobench_learned.training.optimisers import lean_adamw
 from sinobench_learned.training.recipe import Recipe
 
 STABLE_DIFFUSION = "stable-diffusion-v1-5/stable-diffusion-v1-5"
-GAP_MIX = (*VOLUME_MIX, *[STANDARD["gap60"]] * 9)  # filling gains most where there is no noise
+GAP_MIX = (*VOLUME_MIX, *[STANDARD["gap60"]] * 18)  # filling gains most where there is no noise
 
 
 def compact(width: int = 64) -> SdControl:

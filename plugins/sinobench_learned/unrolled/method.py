@@ -29,7 +29,7 @@ def reconstruct(
     model: Unrolled,
     output: Literal["image", "sinogram"] = "image",
     mirrors: Literal[1, 2, 4] = 4,
-    iterations: int = 400,
+    iterations: int = 500,
 ) -> sinobench.Image | sinobench.Sinogram:
     """Reconstruct a scan with the network. Where that fails, masked MLEM takes its place.
 
