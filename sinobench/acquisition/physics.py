@@ -13,6 +13,8 @@ from sinobench.acquisition.subject import Subject
 from sinobench.scanners.acceptance import axial_acceptance
 from sinobench.scanners.cells import closed_acceptance
 from sinobench.scanners.scenario import STANDARD_LENGTH_MM, STANDARD_RING, Scenario
+from sinobench.scanners.shapes import Detector
+from sinobench.tomography.binning import Binning
 from sinobench.tomography.geometry import Geometry, Slab
 from sinobench.tomography.projector import Projector
 from sinobench.tomography.stacks import multiply_over, stacked
@@ -86,7 +88,10 @@ def physics(picks: Picks, scenario: Scenario, timed: bool = True) -> Physics:
         scatter = multiply_over(project.to_time_bins(scatter), _scatter_in_time(project))
     stacks = [factors, scatter.add_(randoms)]
     if scenario.length_mm:
-        stacks = [multiply_over(s, _acceptance(scenario, timed, project.device)) for s in stacks]
+        assert isinstance(bed, Slab) and isinstance(project, VolumeProjector)
+        bins = project.geometry, project.binning, bed.slices
+        shares = _acceptance(scenario.detector, *bins, project.device)
+        stacks = [multiply_over(stack, shares) for stack in stacks]
     return Physics(stacks[0].expand(shape), stacks[1].expand(shape), count_unit)
 
 
@@ -123,13 +128,13 @@ def _scatter_in_time(project: VolumeProjector) -> Tensor:
     return torch.softmax(-0.5 * (depth / SCATTER_DEPTH_MM) ** 2, dim=0)[:, None, None]
 
 
-@lru_cache(maxsize=2)
-def _acceptance(scenario: Scenario, timed: bool, device: torch.device) -> Tensor:
+@lru_cache(maxsize=4)
+def _acceptance(
+    detector: Detector, geometry: Geometry, binning: Binning, slices: int, device: torch.device
+) -> Tensor:
     """Return the closed scanner's acceptance in each bin, relative to one 2D view's."""
-    grid, binned = scenario.grid, scenario.binned(timed)
-    assert isinstance(grid, Slab) and binned
-    shares = closed_acceptance(scenario.detector, *binned, grid.slices)
-    return torch.from_numpy(shares).mul_(binned[0].views).to(device)
+    shares = closed_acceptance(detector, geometry, binning, slices)
+    return torch.from_numpy(shares).mul_(geometry.views).to(device)
 
 
 def _mean_totals(subject: Subject, scenario: Scenario) -> Tensor:

@@ -8,7 +8,7 @@ from functools import cache
 import numba
 import numpy as np
 import torch
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, sparray
 
 from sinobench.threads import throttle
 from sinobench.tomography.simd import load, multiply_add, store, zeros
@@ -32,7 +32,8 @@ class CpuProduct:
 
     widths: tuple[int, ...] = (1, 2, 4, 8, 16, 32, 48, MOST_LANES)
 
-    def __init__(self, matrix: csr_array, device: torch.device | None = None) -> None:
+    def __init__(self, matrix: sparray, device: torch.device | None = None) -> None:
+        matrix = matrix.tocsr()
         self.rows, blocks = matrix.shape[0], -(-matrix.shape[1] // BLOCK_COLUMNS)
         self.steps = _cut_into_steps(matrix.indptr, matrix.indices, matrix.data, blocks)
 

@@ -4,81 +4,79 @@ The 64 rows of a tile read nearly the same columns. Each tile stores its distinc
 dense fp16 block of weights, so the product becomes small dense products over gathered inputs.
 """
 
-import numpy as np
 import torch
 import triton
 import triton.language as tl
-from scipy.sparse import csr_array
+from scipy.sparse import sparray
 
 from sinobench.tomography.matrix import TILE
 
 STEP = 32  # columns gathered at a time
-FP16_PEAK = 2.0**15
+MOST_LANES = 128  # slices that one program multiplies
 
 
 class TritonProduct:
-    """`matrix @ x` for x of shape (columns, slices), with one of `widths` slices."""
+    """`matrix @ x` for x of shape (columns, slices), or a batch of them, with `widths` slices."""
 
     widths = (16, 32, 64, 128, 256)
 
-    def __init__(self, matrix: csr_array, device: torch.device) -> None:
-        self.rows, matrix = matrix.shape[0], matrix.copy()
-        self.tiles = -(-self.rows // TILE)
-        matrix.resize(self.tiles * TILE, matrix.shape[1])
-        self.blocks = [torch.from_numpy(part).to(device) for part in _dense_blocks(matrix)]
+    def __init__(self, matrix: sparray, device: torch.device) -> None:
+        self.rows, self.tiles = matrix.shape[0], -(-matrix.shape[0] // TILE)
+        self.blocks = _dense_blocks(matrix, self.tiles, device)
 
     def __call__(self, x: torch.Tensor) -> torch.Tensor:
-        slices = x.shape[1]
-        lanes = min(slices, 128)
-        # MLEM's ratios overflow fp16, so each slice is scaled to fit.
-        peak = torch.linalg.vector_norm(x, torch.inf, dim=0)
-        scale = (peak / FP16_PEAK).clamp(min=1e-37)
-        out = x.new_empty((self.tiles * TILE, slices))
+        x, (*batch, columns, slices) = x.contiguous(), x.shape
+        lanes = min(slices, MOST_LANES)
+        peaks = torch.linalg.vector_norm(x, torch.inf, dim=-2)
+        out = x.new_empty((*batch, self.rows, slices))
         with torch.cuda.device_of(x):
-            _multiply[self.tiles, slices // lanes](
-                out, x.contiguous(), scale, *self.blocks, slices, TILE, STEP, lanes
+            _multiply[self.tiles, slices // lanes, peaks.numel() // slices](
+                out, x, peaks, *self.blocks, self.rows, columns, slices, TILE, STEP, lanes
             )
-        return out[: self.rows]
+        return out
 
 
-def _dense_blocks(matrix: csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each tile's first step, each step's columns, and its (TILE, STEP) block of weights."""
-    columns, weights = [], []
-    slot = np.zeros(matrix.shape[1], np.int32)
-    for first in range(0, matrix.shape[0], TILE):
-        starts = matrix.indptr[first : first + TILE + 1]
-        entries = slice(starts[0], starts[-1])
-        distinct = np.unique(matrix.indices[entries])
-        slot[distinct] = np.arange(len(distinct))
-        step, within = np.divmod(slot[matrix.indices[entries]], STEP)
-        block = np.zeros((-(-len(distinct) // STEP), TILE, STEP), np.float16)
-        block[step, np.repeat(np.arange(TILE), np.diff(starts)), within] = matrix.data[entries]
-        columns.append(np.pad(distinct, (0, -len(distinct) % STEP)))
-        weights.append(block)
-    steps = np.cumsum([0, *map(len, weights)], dtype=np.int32)
-    return steps, np.concatenate(columns), np.concatenate(weights)
+def _dense_blocks(matrix: sparray, tiles: int, device: torch.device) -> list[torch.Tensor]:
+    """Return each tile's first step, each step's columns, and its (TILE, STEP) block of weights."""
+    entries, width = matrix.tocoo(copy=False), matrix.shape[1]
+    row, column, value = (torch.from_numpy(a).to(device) for a in (*entries.coords, entries.data))
+    pairs, pair = torch.unique((row // TILE).long() * width + column, return_inverse=True)
+    tile = pairs // width
+    starts = torch.searchsorted(tile, torch.arange(tiles + 1, device=device))
+    steps = torch.nn.functional.pad(((starts.diff() + STEP - 1) // STEP).cumsum(0), (1, 0))
+    slot = torch.arange(len(pairs), device=device) + (steps * STEP - starts)[tile]
+
+    columns = torch.zeros(int(steps[-1]) * STEP, dtype=torch.int32, device=device)
+    columns[slot] = (pairs % width).int()
+    weights = torch.zeros((len(columns) // STEP, TILE, STEP), dtype=torch.float16, device=device)
+    weights[(slot // STEP)[pair], row % TILE, (slot % STEP)[pair]] = value.half()
+    return [steps.int(), columns, weights]
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["rows", "inputs"])
 def _multiply(
     out: tl.tensor,
     x: tl.tensor,
-    scales: tl.tensor,
+    peaks: tl.tensor,
     steps: tl.tensor,
     columns: tl.tensor,
     weights: tl.tensor,
+    rows: tl.tensor,
+    inputs: tl.tensor,
     slices: tl.constexpr,
     tile_rows: tl.constexpr,
     step_columns: tl.constexpr,
     lanes: tl.constexpr,
 ) -> None:
-    tile = tl.program_id(0)
+    tile, item = tl.program_id(0), tl.program_id(2).to(tl.int64)
     lane = tl.program_id(1) * lanes + tl.arange(0, lanes)
     row, within = tl.arange(0, tile_rows), tl.arange(0, step_columns)
-    scale = tl.load(scales + lane)[None, :]
+    # MLEM's ratios overflow fp16, so each slice is scaled to fit.
+    scale = tl.maximum(tl.load(peaks + item * slices + lane) / 2**15, 1e-37)[None, :]
     inverse = 1 / scale
 
     first, last = tl.load(steps + tile), tl.load(steps + tile + 1)
+    x += item * inputs * slices
     columns += first * step_columns
     weights += first.to(tl.int64) * tile_rows * step_columns
     total = tl.zeros((tile_rows, lanes), tl.float32)
@@ -92,5 +90,5 @@ def _multiply(
         high = values.to(tl.float16)
         low = (values - high.to(tl.float32)).to(tl.float16)
         total = tl.dot(block, low, tl.dot(block, high, total))
-    place = (tile * tile_rows + row[:, None]).to(tl.int64) * slices + lane[None, :]
-    tl.store(out + place, total * scale)
+    target = tile * tile_rows + row[:, None]
+    tl.store(out + (item * rows + target) * slices + lane[None, :], total * scale, target < rows)

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, sparray
 
 from sinobench.errors import InputError, describe
 from sinobench.tomography.cpu import CpuProduct, FoldedProduct
@@ -21,7 +21,10 @@ TENSOR_CORES = (8, 0)  # the least compute capability for which Triton uses them
 
 
 class Product(Protocol):
-    """`matrix @ x` for float32 x of shape (columns, slices), with one of `widths` slices."""
+    """`matrix @ x` for float32 x of shape (columns, slices), with one of `widths` slices.
+
+    Those of `product_pair` also take a batch, (batch, columns, slices).
+    """
 
     @property
     def widths(self) -> tuple[int, ...]: ...
@@ -34,7 +37,8 @@ class TorchProduct:
 
     widths = (1, 4, 16, 64)
 
-    def __init__(self, matrix: csr_array, device: torch.device) -> None:
+    def __init__(self, matrix: sparray, device: torch.device) -> None:
+        matrix = matrix.tocsr()
         matrix.sum_duplicates()
         entries = matrix.tocoo()
         indices = torch.stack([torch.from_numpy(index) for index in entries.coords])
@@ -48,7 +52,7 @@ class TorchProduct:
 
     def __call__(self, x: torch.Tensor) -> torch.Tensor:
         with torch.autocast(x.device.type, enabled=False):
-            return self.matrix @ x
+            return self.matrix @ x if x.ndim == 2 else torch.stack([self.matrix @ i for i in x])
 
 
 def products(
@@ -68,19 +72,12 @@ def products(
 def product_pair(matrix: csr_array, device: torch.device) -> tuple[Product, Product]:
     """Return the products with any sparse matrix and with its transpose."""
     kind = _product_class(device)
-    return kind(matrix, device), kind(matrix.T.tocsr(), device)
+    return kind(matrix, device), kind(matrix.T, device)
 
 
 def product_widths(device: torch.device) -> tuple[int, ...]:
     """Return the numbers of lanes that `product_pair`'s products take."""
     return _product_class(device).widths
-
-
-def multiply_each(product: Product, x: torch.Tensor) -> torch.Tensor:
-    """Apply a product to each of (batch, columns, lanes)."""
-    if isinstance(product, CpuProduct):
-        return product(x)
-    return torch.stack([product(each) for each in x])
 
 
 def resolve_device(device: str | torch.device) -> torch.device:

@@ -16,7 +16,7 @@ from sinobench.tomography.factored import along_line_matrix, depth_nodes, in_pla
 from sinobench.tomography.geometry import Geometry
 from sinobench.tomography.matrix import layouts, system_matrix
 from sinobench.tomography.operators import Space, System, interleave, lanes_for
-from sinobench.tomography.products import Product, multiply_each, product_pair, product_widths
+from sinobench.tomography.products import Product, product_pair, product_widths
 from sinobench.tomography.projector import Projector
 from sinobench.tomography.stacks import distinct
 
@@ -195,9 +195,11 @@ class Lines:
     def unpack(self, y: Tensor, into: Tensor) -> None:
         """Write packed bins into data. The block's lines must be consecutive."""
         target = into.flatten(3).narrow(3, int(self.lines[0]), len(self.lines))
-        for group, part in zip(y, target.split(y.shape[-1], 3), strict=True):
-            planes = group.unflatten(0, (into.shape[2], into.shape[1])).transpose(0, 2)
-            part.copy_(planes[..., : part.shape[3]])
+        planes = y.unflatten(1, (into.shape[2], into.shape[1])).permute(3, 2, 1, 0, 4)
+        groups, rest = divmod(len(self.lines), width := y.shape[-1])
+        whole, last = target.split([groups * width, rest], 3)
+        whole.unflatten(3, (groups, width)).copy_(planes[..., :groups, :])
+        last.copy_(planes[..., -1, :rest])
 
     def total(self, y: Tensor) -> Tensor:
         return pad(y.flatten(0, 1).sum(0).sum(1), (0, self.lanes - self.slices))
@@ -208,21 +210,21 @@ class Lines:
     def forward(self, x: Tensor) -> Tensor:
         width = self.to_bins.widths[-1]
         stacks = x.unflatten(1, (-1, min(self.lanes, width))).transpose(0, 1)
-        samples = multiply_each(self.to_nodes, stacks).unflatten(1, (-1, width))
+        samples = self.to_nodes(stacks).unflatten(1, (-1, width))
         return self._along(samples.permute(1, 0, 3, 2))
 
     def backward(self, y: Tensor) -> Tensor:
         width = self.to_bins.widths[-1]
         narrow = min(self.lanes, width)
-        columns = multiply_each(self.from_bins, y.flatten(1, 2))
+        columns = self.from_bins(y.flatten(1, 2))
         samples = columns.reshape(-1, self.lanes // narrow, narrow, width).permute(1, 0, 3, 2)
-        stacks = multiply_each(self.from_nodes, samples.flatten(1, 2))
+        stacks = self.from_nodes(samples.flatten(1, 2))
         return stacks.transpose(0, 1).flatten(1)
 
     def _along(self, samples: Tensor) -> Tensor:
         """Take samples, in the order (groups, nodes, lanes, lines), to packed bins."""
         columns = samples.reshape(-1, len(self.model.nodes_mm) * self.lanes, samples.shape[-1])
-        return multiply_each(self.to_bins, columns).unflatten(1, (-1, self.slices))
+        return self.to_bins(columns).unflatten(1, (-1, self.slices))
 
 
 @lru_cache(maxsize=2)

@@ -16,6 +16,7 @@ from diffusers import AutoencoderKL, DDIMScheduler, UNet2DConditionModel
 import sinobench
 from sinobench.plugin.registry import Registry
 from sinobench_learned.sd_control import recipes
+from sinobench_learned.sd_control.model import SdControl
 from sinobench_learned.training import loader, loop
 
 CARD_GB = 22  # what a 24 GB card leaves for tensors
@@ -38,7 +39,11 @@ def train(out, scenario, steps, device, **changes):
     recipe = replace(recipe, build=random_stable_diffusion, **changes)
     registry = Registry()
     data, scenarios = registry.dataset("phantoms"), registry.scenarios_named([scenario])
-    loop.fit([recipe], sinobench.Training(data, out, None, scenarios, steps=steps, device=device))
+    loop.fit(
+        SdControl,
+        [recipe],
+        sinobench.Training(data, out, None, scenarios, steps=steps, device=device),
+    )
     return sinobench.Card.read(out).details
 
 

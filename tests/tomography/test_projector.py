@@ -184,9 +184,9 @@ def test_the_triton_kernel_compiles_to_tensor_core_instructions(capability, slic
 
     from sinobench.tomography import cuda
 
-    pointers = ["*fp32"] * 3 + ["*i32"] * 2 + ["*fp16"]
+    pointers = ["*fp32"] * 3 + ["*i32"] * 2 + ["*fp16"] + ["i32"] * 2
     names = cuda._multiply.arg_names
-    sizes = dict(zip(names[6:], (slices, cuda.TILE, cuda.STEP, min(slices, 128)), strict=True))
+    sizes = dict(zip(names[8:], (slices, cuda.TILE, cuda.STEP, min(slices, 128)), strict=True))
     signature = dict(zip(names, pointers + ["constexpr"] * 4, strict=True))
     kernel = compile(ASTSource(cuda._multiply, signature, sizes), GPUTarget("cuda", capability, 32))
     assert "mma" in kernel.asm["ptx"]

@@ -59,9 +59,8 @@ def _sample(
     """Return each sample's line integrals, (samples, slices, views, bins)."""
     device, latents = codec.project.device, []
     size = max(1, LATENTS_AT_ONCE.get(device.type, 64) // samples)
-    with torch.autocast(
-        "cuda", torch.bfloat16, enabled=device.type == "cuda" and has_bfloat16(device)
-    ):
+    large = bool(model.vae) and device.type == "cuda"  # a compact model scores as on a CPU
+    with torch.autocast("cuda", torch.bfloat16, enabled=large and has_bfloat16(device)):
         for first in range(0, len(seeds), size):
             part = slice(first, first + size)
             condition = Condition(*(item[part] for item in codec.condition))

@@ -20,22 +20,22 @@ class Muon(Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
-            alike = defaultdict(list)  # matrices of one shape are orthogonalised together
+            alike = defaultdict(list)  # kernels of one shape take their steps together
             for parameter in group["params"]:
-                if (gradient := parameter.grad) is None:
-                    continue
-                state = self.state[parameter]
-                if not state:
-                    state["momentum"] = torch.zeros_like(parameter)
-                state["momentum"].lerp_(gradient, 1 - group["momentum"])
-                direction = gradient.lerp(state["momentum"], group["momentum"]).flatten(1)
-                alike[direction.shape].append((parameter, direction))
-            for shape, pairs in alike.items():
-                size = group["lr"] * 0.2 * max(shape) ** 0.5
-                steps = _orthogonal(torch.stack([direction for _, direction in pairs]))
-                for (parameter, _), step in zip(pairs, steps, strict=True):
-                    parameter.mul_(1 - group["lr"] * group["weight_decay"])
-                    parameter.sub_(step.reshape(parameter.shape), alpha=size)
+                if parameter.grad is not None:
+                    if not self.state[parameter]:
+                        self.state[parameter]["momentum"] = torch.zeros_like(parameter)
+                    alike[parameter.shape].append(parameter)
+            for parameters in alike.values():
+                momenta = [self.state[each]["momentum"] for each in parameters]
+                gradients = [each.grad for each in parameters]
+                torch._foreach_lerp_(momenta, gradients, 1 - group["momentum"])
+                directions = torch.stack(gradients).lerp_(torch.stack(momenta), group["momentum"])
+                steps = _orthogonal(directions.flatten(2))
+                size = group["lr"] * 0.2 * max(steps.shape[1:]) ** 0.5
+                torch._foreach_mul_(parameters, 1 - group["lr"] * group["weight_decay"])
+                steps = directions.copy_(steps.reshape(directions.shape))
+                torch._foreach_sub_(parameters, steps.unbind(), alpha=size)
 
 
 def _orthogonal(matrices: Tensor) -> Tensor:
