@@ -12,7 +12,7 @@ SLICES = {"cpu": 64, "cuda": 256}  # in a slab, with its margins
 P = ParamSpec("P")
 
 
-def in_slabs(
+def in_slabs[**P](
     method: Callable[Concatenate[sinobench.Scan, P], sinobench.Image],
 ) -> Callable[Concatenate[sinobench.Scan, P], sinobench.Image]:
     """Make a method work through a 2D scan a slab at a time. A 3D scan cannot be split."""

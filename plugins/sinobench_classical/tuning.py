@@ -66,9 +66,9 @@ def examples(group: int | str) -> list[Example]:
     if isinstance(group, str):  # half the length saves time, and twice the dose makes up for it
         scenarios = STANDARD["partial-ring-3d"], STANDARD["walk-through-3d"]
         short = (replace(scenario, length_mm=112.5, counts=6e5) for scenario in scenarios)
-        return list(map(simulated, short, (0, 7)))
+        return list(map(simulated, short, (0, 7), strict=True))
     if group == len(LEVELS):
-        return stacked(map(simulated, (STANDARD[name] for name in NOISE_FREE), (0, 4)))
+        return stacked(map(simulated, (STANDARD[name] for name in NOISE_FREE), (0, 4), strict=True))
     names = NOISY if 0 < group < len(LEVELS) - 1 else NOISY[:2]  # the outer levels are rarely met
     return stacked(
         at_level(STANDARD[name], 5 * group + turn, LEVELS[group]) for turn, name in enumerate(names)

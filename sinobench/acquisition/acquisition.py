@@ -50,7 +50,7 @@ class Acquisition:
     files: tuple[Path, ...] = ()
     notes: tuple[str, ...] = ()
 
-    def with_truth(self, subject: Subject, seeds: Sequence[int] | None = None) -> "Acquisition":
+    def with_truth(self, subject: Subject, seeds: Sequence[int] | None = None) -> Acquisition:
         """Attach the known patient to measured data. Missing bins get the model's counts.
 
         With a seed for each slice, those have noise.

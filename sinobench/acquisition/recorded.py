@@ -48,7 +48,7 @@ class CalibratedScans:
     calibration: float
 
     @classmethod
-    def load(cls, subject: Subject, recording: Recording, scenario: Scenario) -> "CalibratedScans":
+    def load(cls, subject: Subject, recording: Recording, scenario: Scenario) -> CalibratedScans:
         """Bin the counts, and calibrate them so that the truth explains the trues' total."""
         check_recorded_in(scenario, recording.scenario)
         path, rebinning = recording.counts, Rebinning()

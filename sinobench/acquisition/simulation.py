@@ -43,7 +43,7 @@ class Simulation:
                 _check_clearance(self.subject, part)
 
     @cached_property
-    def recorded(self) -> "CalibratedScans | None":
+    def recorded(self) -> CalibratedScans | None:
         """GATE's coincidences, if the study has them. They take the place of every draw."""
         if (recording := self.subject.volume.recording) is None:
             return None

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,14 +22,12 @@ OUTLINE_SIGMA_MM = 5.0
 STRAY_SHARE = 0.002  # of the body's activity, which may lie beyond its extent
 WATER_MARGIN_MM, WATER_STEP_MM = 20.0, 20.0
 
-T = TypeVar("T")
 
-
-def _shared(compute: Callable[["Subject"], T]) -> Callable[["Subject"], T]:
+def _shared[T](compute: Callable[[Subject], T]) -> Callable[[Subject], T]:
     """Compute a property of the whole volume once, whichever slices are scored."""
 
     @wraps(compute)
-    def cached(subject: "Subject") -> T:
+    def cached(subject: Subject) -> T:
         if compute.__name__ not in subject.shared:
             subject.shared[compute.__name__] = compute(subject)
         return subject.shared[compute.__name__]
@@ -69,7 +67,7 @@ class Subject:
         geometry: Geometry,
         slices: int | None = None,
         device: torch.device | str = "cpu",
-    ) -> "Subject":
+    ) -> Subject:
         """Resample a volume and choose `slices` evenly spaced active slices, or all of them."""
         volume = centred(study, volume, geometry)
         if isinstance(geometry, Slab):
@@ -92,7 +90,7 @@ class Subject:
             cuts -= set(range(int(places.min()) + 1, int(places.max()) + 1))
         return [slice(*ends) for ends in pairwise([*sorted(cuts), len(self.scored)])]
 
-    def slab(self, part: slice) -> "Subject":
+    def slab(self, part: slice) -> Subject:
         """Return the subject with only the slices of one of its `slab_ranges` scored."""
         if part == slice(0, len(self.scored)):
             return self

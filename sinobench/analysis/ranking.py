@@ -4,11 +4,8 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, combinations
 from statistics import fmean, stdev
-from typing import TypeVar
 
 from sinobench.analysis.statistics import CONFIDENCE
-
-Name = TypeVar("Name", bound=Hashable)
 
 
 @dataclass(frozen=True, order=True)
@@ -22,7 +19,7 @@ class Rank:
         return str(self.best) if self.best == self.worst else f"{self.best}\N{EN DASH}{self.worst}"
 
 
-def ranks(scores: Mapping[Name, Mapping[str, float]]) -> dict[Name, Rank]:
+def ranks[Name: Hashable](scores: Mapping[Name, Mapping[str, float]]) -> dict[Name, Rank]:
     """Rank each method by its score for each patient. Higher is better.
 
     Every pair is tested, and Holm's correction holds the chance of any false separation to 5 %.
@@ -41,7 +38,7 @@ def ranks(scores: Mapping[Name, Mapping[str, float]]) -> dict[Name, Rank]:
     return {n: Rank(1 + losers.count(n), len(ordered) - winners.count(n)) for n in ordered}
 
 
-def corrected_p(
+def corrected_p[Name: Hashable](
     scores: Mapping[Name, Mapping[str, float]], pairs: Iterable[tuple[Name, Name]]
 ) -> dict[tuple[Name, Name], float]:
     """Test those pairs of methods that share two patients or more, with Holm's correction.

@@ -9,7 +9,6 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations, groupby, product
-from typing import Generic, TypeVar
 
 from sinobench.analysis.ranking import Rank, corrected_p, ranks
 from sinobench.analysis.statistics import (
@@ -104,7 +103,7 @@ class Row:
         hidden = "psnr_full" if self.role == "reference" else None
         return {name: value for name, value in self.estimates.items() if name != hidden}
 
-    def gain(self, metric: str, baseline: "Row") -> Estimate | None:
+    def gain(self, metric: str, baseline: Row) -> Estimate | None:
         """Return the paired difference from a baseline, or None if either lacks the metric."""
         paired = differences(self.run, baseline.run, metric) if metric in self.metrics else {}
         return estimate(paired.values()) if paired else None
@@ -123,11 +122,8 @@ class Row:
         return {hardware: _ms_per_slice(results) for hardware, results in groups.items()}
 
 
-AnyRow = TypeVar("AnyRow", bound=Row, covariant=True)
-
-
 @dataclass(frozen=True, eq=False)
-class Table(Generic[AnyRow]):
+class Table[AnyRow: Row]:
     """Runs with the same data, studies, scenario, sampling and protocol.
 
     Attributes:

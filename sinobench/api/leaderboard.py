@@ -156,7 +156,7 @@ def _method_of(row: SiteRow, registry: Registry, left_out: set[str]) -> Choice |
     try:
         choice = registry.method(setup.method)
         now = {"version": str(choice.method.version), **choice.hashes}
-    except (InputError, OSError):
+    except InputError, OSError:
         left_out.add(f"{setup.method} is not installed")
         return None
     if row.entry.archived:

@@ -1,7 +1,5 @@
 """Applying a method to measured data, as `sinobench reconstruct` does."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path

@@ -6,7 +6,7 @@ from functools import cached_property
 from inspect import Parameter, signature
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from sinobench.analysis.comparison import Comparison, compare_runs
 from sinobench.contract.dataset import SPLITS, Dataset
@@ -21,8 +21,6 @@ from sinobench.runs.store import Store
 from sinobench.runs.task import Failure
 
 OVER_DRAWS = ("image_bias", "image_spread")
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -124,7 +122,9 @@ class Request:
 KEYWORDS = {field.name: field.type for field in fields(Request) if field.kw_only}
 
 
-def with_keywords(types: Mapping[str, Any] = KEYWORDS) -> Callable[[Function], Function]:
+def with_keywords[Function: Callable[..., Any]](
+    types: Mapping[str, Any] = KEYWORDS,
+) -> Callable[[Function], Function]:
     """Show these fields of `Request` in place of a function's `**keywords`, to help() and Typer."""
 
     def decorate(function: Any) -> Any:

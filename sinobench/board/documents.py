@@ -2,15 +2,12 @@
 
 import json
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import BaseModel
 
 from sinobench.errors import InputError, naming
 
 MAX_BYTES = 10_000_000
-
-Model = TypeVar("Model", bound=BaseModel)
 
 
 def read_text(path: Path) -> str:
@@ -19,7 +16,7 @@ def read_text(path: Path) -> str:
     return path.read_text(encoding="utf-8-sig")
 
 
-def read_document(path: Path, model: type[Model], version: int) -> Model:
+def read_document[Model: BaseModel](path: Path, model: type[Model], version: int) -> Model:
     """Read a JSON file into a model, after checking that its `format` is at most `version`."""
     with naming(path):
         fields = json.loads(read_text(path))

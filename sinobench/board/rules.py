@@ -61,7 +61,7 @@ def staleness(entry: Entry, installed: Installed) -> str | None:
         check_entry(entry, installed)
     except Stale as error:
         return error.cause
-    except (InputError, Unavailable, OSError):
+    except InputError, Unavailable, OSError:
         return None
     return ""
 

@@ -49,7 +49,7 @@ class Card:
             path.write_text(json.dumps({"format": FORMAT, **asdict(self)}, indent=2) + "\n")
 
     @classmethod
-    def read(cls, folder: Path) -> "Card":
+    def read(cls, folder: Path) -> Card:
         if not (path := folder / NAME).exists():
             raise InputError(f"{folder} is not a checkpoint: it has no {NAME}")
         with naming(f"{path} is damaged"):

@@ -1,7 +1,5 @@
 """The record that registers a data set."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

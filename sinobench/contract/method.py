@@ -1,7 +1,5 @@
 """The record that registers a method, and what its trainer is given."""
 
-from __future__ import annotations
-
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field

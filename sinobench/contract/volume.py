@@ -115,7 +115,7 @@ def _array(name: str, given: Any) -> np.ndarray:
 
     try:
         values = np.asarray(given.detach().cpu().float() if hasattr(given, "detach") else given)
-    except (ValueError, TypeError, RuntimeError):
+    except ValueError, TypeError, RuntimeError:
         values = np.empty(0)
     if values.dtype.kind not in "biuf" or not values.size:
         raise InputError(f"{name} must be an array of real numbers, not {given!r:.60}")

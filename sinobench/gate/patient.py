@@ -31,7 +31,7 @@ class Patient:
     @classmethod
     def between(
         cls, detectors: Detectors, activity: np.ndarray, per_mm: np.ndarray, affine: np.ndarray
-    ) -> "Patient":
+    ) -> Patient:
         """Give each voxel the material nearest in attenuation, or air if it touches a detector."""
         levels = np.array(list(MATERIALS.values()))
         materials = np.digitize(per_mm, (levels[1:] + levels[:-1]) / 2).astype(np.uint8)

@@ -33,10 +33,10 @@ class Singles:
     times_ns: np.ndarray
     scattered: np.ndarray
 
-    def __getitem__(self, chosen: np.ndarray) -> "Singles":
+    def __getitem__(self, chosen: np.ndarray) -> Singles:
         return Singles(*(values[chosen] for values in vars(self).values()))
 
-    def __add__(self, other: "Singles") -> "Singles":
+    def __add__(self, other: Singles) -> Singles:
         return Singles(
             *map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True))
         )

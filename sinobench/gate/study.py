@@ -39,7 +39,7 @@ class StudySimulation:
     coincidences: int
 
     @classmethod
-    def open(cls, folder: Path, coincidences: int) -> "StudySimulation":
+    def open(cls, folder: Path, coincidences: int) -> StudySimulation:
         """Read a folder that `start_study` made."""
         record = Record.read(folder)
         with naming(folder):

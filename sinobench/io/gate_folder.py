@@ -38,7 +38,7 @@ class Record:
     totals: dict[str, Any] | None = None
 
     @classmethod
-    def read(cls, folder: Path) -> "Record":
+    def read(cls, folder: Path) -> Record:
         from sinobench.scanners.scenario_file import amended
 
         with naming(folder / RECORD):

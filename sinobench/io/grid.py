@@ -1,7 +1,5 @@
 """Voxel grids in patient coordinates, and resampling between them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import permutations
 

@@ -69,7 +69,7 @@ def hot_spots(outcome: Outcome) -> Tensor:
         return int((np.bincount(patches[hot]) * pixel_mm**2 >= HOT_AREA_MM2).sum())
 
     images, truths = outcome.image.cpu().numpy(), outcome.truth.cpu().numpy()
-    return torch.tensor(list(map(count, images, truths)), dtype=torch.float64)
+    return torch.tensor(list(map(count, images, truths, strict=True)), dtype=torch.float64)
 
 
 def lesion_response(outcome: Outcome) -> Tensor | None:

@@ -136,7 +136,7 @@ def call_method(function: Callable[[Scan], object], scan: Scan) -> Sinogram | Im
     try:
         with _seeded(scan.seeds[0], device):
             output = function(scan)
-    except (Unsupported, InputError, torch.OutOfMemoryError):
+    except Unsupported, InputError, torch.OutOfMemoryError:
         raise
     except (Exception, SystemExit) as error:
         raise MethodError(describe(error)) from error

@@ -1,7 +1,5 @@
 """A method together with the options that a user chose for it."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence

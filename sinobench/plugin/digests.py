@@ -11,7 +11,6 @@ from functools import cache, partial
 from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
 
 from sinobench.contract.dataset import Dataset
 from sinobench.errors import InputError
@@ -29,8 +28,6 @@ NOT_INPUT = re.compile(
     | /sweep-[^/]+\.(csv|png))$""",
     re.VERBOSE,
 )
-
-Value = TypeVar("Value")
 
 
 def is_input(file: Path) -> bool:
@@ -109,7 +106,7 @@ def cached_hash(what: object, files: Sequence[Path], compute: Callable[[], str])
     return cached_on_disk([what, [str(absolute(file)) for file in files], stamps], compute)
 
 
-def cached_on_disk(key: object, compute: Callable[[], Value]) -> Value:
+def cached_on_disk[Value](key: object, compute: Callable[[], Value]) -> Value:
     """Return `compute()`, kept in the cache folder. The key and the value are JSON."""
     cached = cache_folder() / "hashes" / _version() / f"{hash_values(key)}.json"
     with suppress(OSError, ValueError):

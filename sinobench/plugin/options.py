@@ -4,6 +4,7 @@ import inspect
 import os
 import re
 import sys
+from annotationlib import Format, ForwardRef
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
@@ -36,7 +37,8 @@ def parse_options(text: str, spec: str) -> dict[str, str]:
 
 def parameters(function: Callable[..., Any], given: int = 0) -> dict[str, inspect.Parameter]:
     """The parameters that can be set by name, after the first `given`."""
-    rest = list(inspect.signature(function).parameters.values())[given:]
+    signature = inspect.signature(function, annotation_format=Format.FORWARDREF)
+    rest = list(signature.parameters.values())[given:]
     return {p.name: p for p in rest if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
 
 
@@ -114,7 +116,9 @@ def _type(parameter: inspect.Parameter, function: Any) -> Any:
         with suppress(NameError, AttributeError, KeyError, SyntaxError, TypeError):
             names = getattr(function, "__globals__", None) or vars(sys.modules[function.__module__])
             return eval(parameter.annotation, names)
-    elif parameter.annotation is not parameter.empty:
+    elif parameter.annotation is not parameter.empty and not any(
+        isinstance(leaf, ForwardRef) for leaf in _leaves(parameter.annotation)
+    ):
         return parameter.annotation
     kinds = (kind for kind in (bool, int, float, str, Path) if isinstance(parameter.default, kind))
     return next(kinds, int | float | bool | str)

@@ -11,7 +11,7 @@ from importlib.metadata import EntryPoint, entry_points
 from os import PathLike
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 import pluggy
 
@@ -38,7 +38,6 @@ from sinobench.scanners.scenario import Scenario
 KINDS = {"methods": Method, "scenarios": Scenario, "datasets": Dataset, "metrics": Metric}
 NAME = re.compile(r"[^\s:,=\x00-\x1f\x7f-\x9f]{1,100}")
 
-Record = TypeVar("Record")
 FILE_MODULE = "sinobench_plugin_"  # starts the module name of each plugin file
 
 Files = str | Path | Iterable[str | Path] | None
@@ -141,7 +140,7 @@ class Registry:
         functions = (getattr(record, field, None) for field in ("function", "loader", "load"))
         return self._code[kind, name].including(*functions)
 
-    def _find(self, kind: str, name: str, records: Mapping[str, Record]) -> Record:
+    def _find[Record](self, kind: str, name: str, records: Mapping[str, Record]) -> Record:
         try:
             return records[one_of(kind, name, records)]
         except InputError as error:

@@ -70,7 +70,7 @@ class Code:
         counted = ((name, file) for name, file in by_name.items() if file not in self.weights)
         return hash_named({n: f for n, f in counted if (f.suffix in SUFFIXES) == code})
 
-    def without_weights(self, paths: Iterable[Path]) -> "Code":
+    def without_weights(self, paths: Iterable[Path]) -> Code:
         """Leave files or folders of weights out of the hash, unless they hold code."""
         places, weights = {file: file.resolve() for file in self.files}, set()
         for path in (Path(path).resolve() for path in paths):
@@ -81,7 +81,7 @@ class Code:
         vars(code)["_code_hash"] = self._code_hash  # as it was when the plugin was imported
         return code
 
-    def including(self, *functions: Function | None) -> "Code":
+    def including(self, *functions: Function | None) -> Code:
         """Return this code together with the packages that define the functions."""
         names = sorted({top_module(each) for each in functions if each} - self.modules.keys())
         others = Code({name: files for name in names if (files := module_files(name))})
@@ -217,7 +217,7 @@ def _references(source: bytes) -> tuple[Set[str], Set[str]]:
     """The top-level modules that a file imports, and the parts of the paths that it may name."""
     try:
         body = ast.parse(source).body
-    except (SyntaxError, ValueError):  # reported if the file is ever imported
+    except SyntaxError, ValueError:  # reported if the file is ever imported
         return set(), set()
     imports: list[str] = []
     words: list[str] = []

@@ -36,7 +36,7 @@ class Column:
     @classmethod
     def of(
         cls, name: str, unit: str, values: Mapping[Row, Estimate], patients: int, over: str = ""
-    ) -> "Column":
+    ) -> Column:
         """Format some estimates. If their n differ, those that lack a patient state their own."""
         counts = {value.n for value in values.values()}
         n = counts.pop() if len(counts) == 1 else None

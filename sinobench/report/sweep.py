@@ -37,7 +37,7 @@ class Curves:
     differences: Series
 
     @classmethod
-    def of(cls, sweep: Sweep, metric: Metric) -> "Curves":
+    def of(cls, sweep: Sweep, metric: Metric) -> Curves:
         means: Series = {}
         paired: Series = {}
         for method, runs in sweep.runs.items():

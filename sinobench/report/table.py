@@ -95,7 +95,7 @@ def _lines(
     rows = sorted(rows, key=lambda row: titles.index(section[row]))
     headings = {list(map(section.get, rows)).index(title): title for title in section.values()}
     styles = ("bold" if _marked(table, r) else "dim" * (r.role == "reference") for r in rows)
-    labels = list(map(plain, (row.label for row in rows), styles))
+    labels = list(map(plain, (row.label for row in rows), styles, strict=True))
     cells = [_cells(table, rows, column) for column in columns]
     width = output.width if chosen else min(output.width, WIDTH)
     return grid_lines("method", labels, cells, width, _ranks(table, rows), headings)

@@ -38,7 +38,7 @@ LOCAL_SETTINGS = {
 
 def on_cluster(
     plan: Plan, tasks: Iterator[Task], device: str, scheduler: str | None, workers: int
-) -> Generator[TaskResult, None, None]:
+) -> Generator[TaskResult]:
     """Yield results as they come, from the cluster at `scheduler` or from local `workers`."""
     require("distributed", "cluster")
     local = scheduler is None

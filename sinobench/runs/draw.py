@@ -125,7 +125,7 @@ class Draw:
         scenario = self.simulation.scenario
         return choice.reach(scenario), not choice.volumetric and scenario.binned() is not None
 
-    def _join(self, before: Acquisition | None, acquisition: Acquisition, part: Part) -> "Joined":
+    def _join(self, before: Acquisition | None, acquisition: Acquisition, part: Part) -> Joined:
         """Add a scan's bins to those of the scored slices."""
         scan, subject = acquisition.scan, self.simulation.subject
 

@@ -199,9 +199,7 @@ def _open_run(plan: Plan, choice: Choice, scenario: Scenario, store: Store | Non
     return state
 
 
-def _in_this_process(
-    queue: TaskQueue, tasks: Iterator[Task], device: str
-) -> Generator[TaskResult, None, None]:
+def _in_this_process(queue: TaskQueue, tasks: Iterator[Task], device: str) -> Generator[TaskResult]:
     from sinobench.runs.scoring import Scorer
     from sinobench.tomography.products import resolve_device
 

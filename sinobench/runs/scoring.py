@@ -126,7 +126,7 @@ def _announce(
 def _score_draw(
     plan: Plan,
     draw: Draw,
-    pending: dict[Choice, "_Scores"],
+    pending: dict[Choice, _Scores],
     on_start: Callable[[Choice], None],
     save: Callable[[str, int, torch.Tensor], None],
 ) -> Iterator[tuple[Choice, Failure | None]]:
@@ -250,7 +250,7 @@ def _evaluate(metric: Metric, outcome: Outcome) -> torch.Tensor:
             returned = resolve(metric.function)(outcome)
         returned = returned.cpu() if isinstance(returned, torch.Tensor) else returned
         values = torch.as_tensor([] if returned is None else returned, dtype=torch.float64)
-    except (Unsupported, MethodError):  # from the method, which the metric ran again
+    except Unsupported, MethodError:  # from the method, which the metric ran again
         raise
     except (Exception, SystemExit) as error:
         raise MethodError(f"the metric {metric.name} failed: {describe(error)}") from error

@@ -92,7 +92,7 @@ def _read(path: Path) -> dict[str, Any] | None:
         content = json.loads(path.read_bytes())
         version, checksum = content.pop("format"), content.pop("checksum", None)
         later = version > FORMAT
-    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
+    except OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError:
         return None
     if later:
         raise InputError(f"{path} has format {version}; this sinobench reads format {FORMAT}")

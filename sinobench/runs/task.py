@@ -34,7 +34,7 @@ class Task:
     def __str__(self) -> str:
         return f"{self.study} in {self.scenario}"
 
-    def failed(self, spec: str, error: Failure) -> "TaskResult":
+    def failed(self, spec: str, error: Failure) -> TaskResult:
         """Wrap a method's error in one that names the method, study and scenario."""
         kind = InputError if isinstance(error, InputError) else MethodError
         failure = kind(f"{spec} failed on {self}: {error}")

@@ -44,7 +44,7 @@ class PackedPlan:
     token: uuid.UUID = field(default_factory=uuid.uuid4)
 
     @classmethod
-    def of(cls, plan: Plan, device: str, threads: int | None) -> "PackedPlan":
+    def of(cls, plan: Plan, device: str, threads: int | None) -> PackedPlan:
         methods = [choice.spec if choice.storable else choice.method for choice in plan.choices]
         registered = plan.data is plan.registry.datasets.get(plan.data.name)
         data = plan.data.name if registered else plan.data

@@ -71,7 +71,7 @@ class Binning:
         steps = (k - self.tilts // 2 + offset for k in range(self.tilts))
         return [tan(radians(step * self.tilt_degrees)) for step in steps]
 
-    def untimed(self) -> "Binning":
+    def untimed(self) -> Binning:
         return Binning(self.slice_mm, self.tilts, self.tilt_degrees)
 
 

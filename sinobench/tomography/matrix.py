@@ -33,7 +33,7 @@ class Layout:
 
     @classmethod
     @lru_cache(maxsize=32)
-    def tiled(cls, shape: tuple[int, int], tile: tuple[int, int]) -> "Layout":
+    def tiled(cls, shape: tuple[int, int], tile: tuple[int, int]) -> Layout:
         (down, across), (row, column) = np.divmod(np.indices(shape), np.reshape(tile, (2, 1, 1)))
         z_order = sum(((down >> i & 1) * 2 + (across >> i & 1)) << 2 * i for i in range(12))
         tiles, rank = np.unique(z_order, return_inverse=True)

@@ -45,7 +45,7 @@ class Space:
 
     @classmethod
     @lru_cache(maxsize=32)
-    def of(cls, layout: Layout, device: torch.device) -> "Space":
+    def of(cls, layout: Layout, device: torch.device) -> Space:
         return cls(layout.shape, layout.size, torch.from_numpy(layout.places).to(device))
 
     def pack(self, stack: Tensor, lanes: int) -> Tensor:

@@ -28,7 +28,7 @@ class Folded(NamedTuple):
     collect: csr_array
 
     @property
-    def transposed(self) -> "Folded":
+    def transposed(self) -> Folded:
         return Folded(*(part.T.tocsr() for part in reversed(self)))
 
 

@@ -49,7 +49,7 @@ class VolumeProjector(Projector):
     def data_shape(self) -> tuple[int, ...]:
         return self.binning.tilts, self.binning.time_bins, *self.geometry.sinogram_shape
 
-    def untimed(self) -> "VolumeProjector":
+    def untimed(self) -> VolumeProjector:
         """Return the projector along the same lines, without timing."""
         settings = self.device, self.oversample, self.blur_mm
         return VolumeProjector(self.geometry, self.binning.untimed(), *settings)
@@ -74,7 +74,7 @@ class VolumeProjector(Projector):
         self, mask: Tensor, factors: Tensor, subsets: int, together: bool
     ) -> Iterator[tuple[slice, System]]:
         """Split a stack for the solver, which then computes only the lines that are measured."""
-        live = map(torch.logical_and, map(distinct, mask), map(distinct, factors))
+        live = map(torch.logical_and, map(distinct, mask), map(distinct, factors), strict=True)
         used = reduce(torch.logical_or, live)
         used = used.view(torch.uint8).amax((0, 1)).expand(self.geometry.sinogram_shape)
         lines = np.flatnonzero(used.cpu().numpy())
@@ -116,10 +116,10 @@ class VolumeProjector(Projector):
         size = slices if together else self._part_size(slices)
         return [slice(first, min(first + size, slices)) for first in range(0, slices, size)]
 
-    def _blocks(self, slices: int) -> list["Lines"]:
+    def _blocks(self, slices: int) -> list[Lines]:
         return self._subsets_of(slices, np.arange(np.prod(self.geometry.sinogram_shape)))[0]
 
-    def _subsets_of(self, slices: int, lines: np.ndarray, count: int = 1) -> list[list["Lines"]]:
+    def _subsets_of(self, slices: int, lines: np.ndarray, count: int = 1) -> list[list[Lines]]:
         """Sort lines into ordered subsets, and cut each into blocks that stay in the cache."""
         model = Model(self.geometry, self.binning, self.device, self.oversample, self.blur_mm)
         widths = product_widths(self.device)

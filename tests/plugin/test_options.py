@@ -18,8 +18,9 @@ def method(
     anything=None,
     folder=Path(),
     mode: Literal[1, 2] = 1,
-    sizes: "list[int]" = (),
-    unresolved: "Decimal" = 1.0,
+    sizes: list[int] = (),
+    unresolved: Decimal = 1.0,
+    partly_unresolved: list[Decimal] | None = 1.0,
     error: InputError = None,
 ):
     return locals()
@@ -57,6 +58,7 @@ def test_specs(spec, options):
         ("mode=2", 2),
         ("sizes=[1,2]", [1, 2]),
         ("unresolved=0.5", 0.5),
+        ("partly_unresolved=0.5", 0.5),
     ],
 )
 def test_values_take_their_parameters_type(option, expected):

@@ -11,7 +11,6 @@ runs:
   steps:
     - uses: astral-sh/setup-uv@v6
       with:
-        python-version: "3.11"
         activate-environment: true
         enable-cache: false
     - shell: bash

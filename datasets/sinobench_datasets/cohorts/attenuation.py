@@ -1,7 +1,5 @@
 """A fetched CT, kept as attenuation on the PET's grid in one compressed byte a voxel."""
 
-from __future__ import annotations
-
 import zipfile
 import zlib
 from collections.abc import Iterator

@@ -19,7 +19,7 @@ SUMS = 32
 TOLERANCE = 0.005  # of the truth's norm
 
 
-def checksum(activity: "np.ndarray") -> "np.ndarray":
+def checksum(activity: np.ndarray) -> np.ndarray:
     """Deal the voxels into a few sums, with random signs.
 
     The distance between two images' sums estimates that between the images. Unlike a hash, it can

@@ -1,7 +1,5 @@
 """An image-quality phantom after NEMA NU 2, and its metrics. docs/phantoms.md defines them."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Contrast recovery and background variability, from circular regions as in NEMA NU 2."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 from typing import TYPE_CHECKING
 

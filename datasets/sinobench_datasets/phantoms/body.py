@@ -25,7 +25,7 @@ class Limb:
     outline: Shape
     contents: list[Shape]
 
-    def mirrored(self) -> "Limb":
+    def mirrored(self) -> Limb:
         return Limb(self.outline.mirrored(), [part.mirrored() for part in self.contents])
 
 

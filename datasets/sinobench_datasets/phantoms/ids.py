@@ -22,7 +22,7 @@ class Study:
     seed: int = 0
 
     @classmethod
-    def parse(cls, study: str) -> "Study":
+    def parse(cls, study: str) -> Study:
         if match := _ID.fullmatch(study):
             stream, seed, index = match.groups()
             if seed if stream == "fresh" else int(index) < len(studies(stream)):

@@ -29,7 +29,7 @@ class Slices:
     @classmethod
     def of(
         cls, geometry: sinobench.Geometry, centre_mm: float, slice_mm: float, count: int
-    ) -> "Slices":
+    ) -> Slices:
         """Return these slices or, if the geometry has a length, the scanner's about that centre."""
         count, slice_mm = scanner_slices(geometry) or (count, slice_mm)
         return cls(centre_mm, slice_mm, count)

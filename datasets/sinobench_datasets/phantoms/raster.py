@@ -41,7 +41,7 @@ class Posture:
     scale: float = 1.0
 
     @classmethod
-    def draw(cls, rng: np.random.Generator) -> "Posture":
+    def draw(cls, rng: np.random.Generator) -> Posture:
         return cls(
             rng.normal(size=4).clip(-2, 2) * (8, 15, 0.05, 0.012),
             rng.uniform((-0.3, 0, -0.4), (1.5, 1.2, 0.5)) / 1000,

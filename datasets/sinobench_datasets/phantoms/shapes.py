@@ -38,10 +38,10 @@ class Shape:
     knots: np.ndarray
     square: float = 0.0
 
-    def mirrored(self) -> "Shape":
+    def mirrored(self) -> Shape:
         return Shape(self.tissue, self.knots * (-1, 1, 1, 1, 1, 1), self.square)
 
-    def grown(self, tissue: str, by_mm: np.ndarray | float) -> "Shape":
+    def grown(self, tissue: str, by_mm: np.ndarray | float) -> Shape:
         """Change the tissue and add to the radii, uniformly or per knot."""
         growth = np.reshape(by_mm, (-1, 1)) * (0, 0, 0, 1, 1, 1)
         return Shape(tissue, self.knots + growth, self.square)

@@ -62,7 +62,7 @@ def _draw_patient(
     uptake = draw_uptake(rng, body, psma=rng.random() < PSMA)
     heights = (CALF, THIGH) if rng.random() < LOWER_LEGS else (THIGH, FOREHEAD)
     if lone_leg := rng.random() < LONE_LEG:
-        uptake, heights = _one_leg(uptake, rng.choice([-1, 1])), (CALF, THIGH + 100)
+        uptake, heights = _one_leg(uptake, int(rng.choice([-1, 1]))), (CALF, THIGH + 100)
     centre_mm = body.stature * rng.uniform(*heights)
 
     width_mm = geometry.pixels * geometry.pixel_mm
@@ -152,7 +152,7 @@ def cropped(
         return volume
     half = np.ceil(rng.uniform(50, 130) * rng.uniform(0.8, 1.2, 2) / geometry.pixel_mm).astype(int)
     centre = rng.choice(pixels)
-    box = np.s_[:, *map(slice, np.maximum(centre - half, 0), centre + half + 1)]
+    box = np.s_[:, *map(slice, np.maximum(centre - half, 0), centre + half + 1, strict=True)]
 
     def crop(stack: np.ndarray) -> np.ndarray:
         spare = geometry.pixels - np.array(stack[box].shape[1:])

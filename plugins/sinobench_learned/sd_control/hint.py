@@ -35,14 +35,14 @@ class Hint:
     floor: float = FLOOR
 
     @classmethod
-    def of_slices(cls, scan: sinobench.Scan) -> "Hint":
+    def of_slices(cls, scan: sinobench.Scan) -> Hint:
         """Use the scenario's masked MLEM of each 2D sinogram."""
         prior = scan.projector(image := scan.mlem())
         misfit = (scan.corrected(scan.sinogram) - prior) * scan.mask
         return cls(image, scan.projector, prior, misfit, ~scan.mask)
 
     @classmethod
-    def of_volume(cls, scan: sinobench.Scan) -> "Hint":
+    def of_volume(cls, scan: sinobench.Scan) -> Hint:
         """Use accelerated MLEM of all tilts and time bins, smoothed to suit the counts.
 
         Without noise it nearly converges, so the network learns only what the data do not tell.

@@ -19,7 +19,7 @@ class Parent:
     card: sinobench.Card
 
     @classmethod
-    def of(cls, request: sinobench.Training, method: str) -> "Parent | None":
+    def of(cls, request: sinobench.Training, method: str) -> Parent | None:
         if (name := request.options.get("weights")) is None:
             return None
         folder = WEIGHTS / method if name == "bundled" else Path(name).expanduser()

@@ -100,7 +100,7 @@ class Resampler:
     @classmethod
     def between(
         cls, theta_degrees: np.ndarray, edges_mm: np.ndarray, new: Geometry, binning: Binning
-    ) -> "Resampler":
+    ) -> Resampler:
         """From views that span a half turn evenly, and bins with these borders.
 
         The old data must have the binning's time bins already. Where a view turns, a line's point

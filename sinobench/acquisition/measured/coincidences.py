@@ -144,7 +144,7 @@ def from_events(
         if isinstance(chunk, Delayed):
             _add_to_planes(delayed, events, scanner)
             continue
-        reach_mm = max(reach_mm, abs(events.offsets_mm).max())
+        reach_mm = max(reach_mm, float(abs(events.offsets_mm).max()))
         inside, live = _add_to_planes(planes, events, scanner)
         if binned and cells is not None:
             add_events(cells, events[live], *binned)

@@ -117,7 +117,7 @@ class Crystals:
     length_mm: float
 
     @classmethod
-    def from_hits(cls, hits: np.ndarray) -> "Crystals":
+    def from_hits(cls, hits: np.ndarray) -> Crystals:
         points = hits.reshape(-1, 3)
         return cls(crystal_pitch_mm(points[:, :2]), crystal_pitch_mm(points[:, 2:]))
 

@@ -27,7 +27,7 @@ class _Sums:
     background: np.ndarray
     factors: np.ndarray
 
-    def in_blocks(self, views: int, bins: int) -> "_Sums":
+    def in_blocks(self, views: int, bins: int) -> _Sums:
         def add(values: np.ndarray) -> np.ndarray:
             windows = sliding_window_view(values, (views, bins), (1, 2))
             return windows[:, ::views, ::bins].sum((3, 4))

@@ -51,7 +51,7 @@ class ViewerSlice:
     strips: list[Strip]
 
     @classmethod
-    def of(cls, view: "SliceView", table: SiteTable, generated: bool) -> "ViewerSlice":
+    def of(cls, view: SliceView, table: SiteTable, generated: bool) -> ViewerSlice:
         name = f"{view.study}, slice {view.index}"
         return cls(table, generated, name, [*_images(view), *_sinograms(view)])
 
@@ -67,7 +67,7 @@ class ViewerSlice:
         return {self.path(s, p): _png(s, p.values) for s in self.strips for p in s.panels}
 
 
-def _images(view: "SliceView") -> Iterator[Strip]:
+def _images(view: SliceView) -> Iterator[Strip]:
     body = view.body if view.body.any() else np.ones_like(view.body)
     crop, unit = _square_around(body), view.units or "activity"
     top, truth, lesions = _top(view.truth[body]), view.truth[crop], view.lesions[crop]
@@ -87,7 +87,7 @@ def _images(view: "SliceView") -> Iterator[Strip]:
     yield Strip("Image minus truth", ERROR_SHARE * top, unit, errors, lesions, signed=True)
 
 
-def _sinograms(view: "SliceView") -> Iterator[Strip]:
+def _sinograms(view: SliceView) -> Iterator[Strip]:
     own = "Sinogram" + ", summed over tilts and time bins" * bool(view.scenario.binned())
     unit = "counts" if view.scenario.noisy else "(line integral)"
     for rebinned, title in enumerate([own, "Sinogram, rebinned to 2D"]):
@@ -101,7 +101,7 @@ def _sinograms(view: "SliceView") -> Iterator[Strip]:
             yield Strip(title, _top(given.expected), unit, panels)
 
 
-def _panel(answer: "MethodSlice", values: np.ndarray, remark: str = "") -> Panel:
+def _panel(answer: MethodSlice, values: np.ndarray, remark: str = "") -> Panel:
     return Panel(answer.label + remark, values, without_rebinned(answer.label))
 
 

@@ -1,7 +1,5 @@
 """A user's own files as a data set."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from contextlib import suppress

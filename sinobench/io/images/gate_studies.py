@@ -1,7 +1,5 @@
 """Folders of GATE's output, each with its source and attenuation images, as a data set."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Images that are one file, or one header and its data file: NIfTI and STIR's Interfile."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING

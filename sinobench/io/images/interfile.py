@@ -25,7 +25,7 @@ def read_interfile(path: Path, role: str) -> GridImage:
     scales = _scales(header, len(planes))
     if (scales == 1).all():
         return from_planes(grid, planes, role)
-    return from_planes(grid, map(np.multiply, planes, scales), role)
+    return from_planes(grid, map(np.multiply, planes, scales, strict=True), role)
 
 
 def _refuse_unsupported(header: Header) -> None:

@@ -27,11 +27,11 @@ class Events:
     def __len__(self) -> int:
         return len(self.hits)
 
-    def __getitem__(self, chosen: np.ndarray) -> "Events":
+    def __getitem__(self, chosen: np.ndarray) -> Events:
         return Events(self.hits[chosen], self.offsets_mm[chosen], self.weights[chosen])
 
     @staticmethod
-    def concatenate(parts: list["Events"]) -> "Events":
+    def concatenate(parts: list[Events]) -> Events:
         return Events(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
 
 

@@ -87,7 +87,7 @@ class Projections:
             parts.append(segment.values[np.unravel_index(chosen, rows)])
         return np.concatenate(parts, dtype=np.float32, casting="unsafe") * np.float32(self.scale)
 
-    def matches(self, other: "Projections") -> bool:
+    def matches(self, other: Projections) -> bool:
         """Whether both hold the same lines, time of flight aside."""
         pairs = zip(self._lines(), other._lines(), strict=True)
         return all(len(a) == len(b) and np.allclose(a, b, atol=0.05) for a, b in pairs)

@@ -22,7 +22,7 @@ class Header:
     values: dict[str, str]
 
     @classmethod
-    def read(cls, path: Path) -> "Header":
+    def read(cls, path: Path) -> Header:
         if path.stat().st_size > MAX_HEADER_BYTES:
             raise InputError(f"it is past the limit of {MAX_HEADER_BYTES:,} bytes for a header")
         text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")

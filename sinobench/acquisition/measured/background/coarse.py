@@ -49,7 +49,7 @@ class CoarseScan:
     noisy: bool
 
     @classmethod
-    def of(cls, scan: Scan, sensitivity: np.ndarray, slice_mm: float) -> "CoarseScan":
+    def of(cls, scan: Scan, sensitivity: np.ndarray, slice_mm: float) -> CoarseScan:
         assert scan.attenuation is not None
         fine, binning = scan.projector.geometry, scan.projector.binning
         pixels = min(fine.pixels, PIXELS)

@@ -43,7 +43,7 @@ class DetectorGrid:
     max_dz_mm: float
 
     @classmethod
-    def on(cls, surface: Detector, length_mm: float, max_dz_mm: float) -> "DetectorGrid":
+    def on(cls, surface: Detector, length_mm: float, max_dz_mm: float) -> DetectorGrid:
         places, normals = _box(surface) if isinstance(surface, Panels) else _ring(surface)
         rings = np.clip(round(length_mm / abs(places[1] - places[0])) + 1, 2, MOST_RINGS)
         return cls(surface, places, normals, np.linspace(0, length_mm, rings), max_dz_mm)
@@ -113,7 +113,7 @@ def _box(panels: Panels) -> tuple[np.ndarray, np.ndarray]:
     corners *= np.exp(1j * np.radians(panels.rotation_degrees))
     sides = np.diff(corners)
     counts = [ceil(PLACES * share) + 1 for share in abs(sides) / abs(sides).sum()]
-    places = np.concatenate(list(map(np.linspace, corners, corners[1:], counts)))
+    places = np.concatenate(list(map(np.linspace, corners[:-1], corners[1:], counts, strict=True)))
     return places, np.repeat(1j * sides / abs(sides), counts)
 
 
