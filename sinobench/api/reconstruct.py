@@ -79,7 +79,7 @@ def reconstruct(
         scenario: The scanner and the grid, where the file does not give them.
         out: A NIfTI file to write, with a preview beside it.
         sinogram: A .npz file to write the completed sinogram to.
-        attenuation: A CT or a map in 1/cm as NIfTI or Interfile, or a factor for each bin.
+        attenuation: A CT or a map in 1/cm as an image file, or a factor for each bin.
         normalisation: 1 / efficiency for each bin.
         background: The expected scatter and randoms, in counts.
         estimate: Whether to estimate scatter and randoms, if the data have no background.

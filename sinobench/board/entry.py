@@ -24,8 +24,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegative
 from sinobench.board.documents import read_document, read_text
 from sinobench.contract.dataset import patient_of
 from sinobench.errors import InputError, naming
-from sinobench.files import hash_values
-from sinobench.report.outputs import write_text
+from sinobench.files import hash_values, replacing
 from sinobench.runs.records import Result, Run, Sampling, Setup
 from sinobench.runs.store import slug
 from sinobench.scanners.scenario import PROTOCOL_VERSION
@@ -205,8 +204,11 @@ def _read_entry(path: Path, folder: Path) -> Entry:
 def write_entry(entry: Entry, folder: Path) -> None:
     """Write an entry into a board's folder, in place of any earlier one of its name."""
     head, table = _texts(entry)
-    write_text(folder / f"{entry.name}.csv", table)
-    write_text(folder / f"{entry.name}.json", head)
+    paths = folder / f"{entry.name}.json", folder / f"{entry.name}.csv"
+    # Neither file is replaced until both are written, so a full disk leaves the earlier entry.
+    with naming(f"cannot write {paths[0]}"), replacing(paths[0]) as a, replacing(paths[1]) as b:
+        a.write_text(head, encoding="utf-8", newline="")
+        b.write_text(table, encoding="utf-8", newline="")
 
 
 def _read_results(path: Path, head: _Head) -> list[Result]:

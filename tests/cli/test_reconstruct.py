@@ -69,6 +69,16 @@ def test_a_bare_array_with_a_scenario_file_and_a_plugin(cli, tiny_plugin):
     assert {path.name for path in Path().iterdir()} == {"one.npy", "scanner.toml"}
 
 
+def write_metaimage(path, image):
+    lps = np.diag([-1, -1, 1]) @ image.affine[:3]
+    spacing = np.linalg.norm(lps[:, :3], axis=0)
+    numbers = {"NDims": 3, "DimSize": image.shape, "ElementSpacing": spacing, "Offset": lps[:, 3]}
+    numbers["TransformMatrix"] = (lps[:, :3] / spacing).T
+    lines = [f"{key} = {' '.join(map(str, np.ravel(value)))}\n" for key, value in numbers.items()]
+    path.write_text("".join(lines) + "ElementType = MET_DOUBLE\nElementDataFile = voxels.raw\n")
+    image.get_fdata().T.tofile(path.with_name("voxels.raw"))
+
+
 def test_attenuation_in_every_form_gives_the_same_factors(scan):
     save(scan, factors=None)
     plain = sinobench.reconstruct("scan.npz", "masked-mlem", iterations=1)
@@ -79,7 +89,8 @@ def test_attenuation_in_every_form_gives_the_same_factors(scan):
     np.save("acf.npy", 1 / survival[0])
     write_nifti(Path("mu.nii"), 0.096 * water, plain.affine)
     write_nifti(Path("ct.nii.gz"), 1000 * water - 1000, plain.affine)
-    for file in ("survival.npy", "acf.npy", "mu.nii", "ct.nii.gz"):
+    write_metaimage(Path("mu.mhd"), nibabel.load("mu.nii"))
+    for file in ("survival.npy", "acf.npy", "mu.nii", "ct.nii.gz", "mu.mhd"):
         result = sinobench.reconstruct("scan.npz", "masked-mlem", iterations=1, attenuation=file)
         assert np.allclose(result.scan.factors, survival, rtol=1e-4)
 

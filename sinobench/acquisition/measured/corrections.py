@@ -21,7 +21,7 @@ from sinobench.acquisition.measured.stacks import (
 from sinobench.errors import InputError
 from sinobench.io.grid import Grid, GridImage, regrid
 from sinobench.io.images.attenuation import to_attenuation_per_mm
-from sinobench.io.images.image_files import files_of, is_image_file, read_image_file
+from sinobench.io.images.gate_images import gate_image_files, is_gate_image, read_any_image
 from sinobench.io.raw.arrays import read_stack
 from sinobench.tomography.binning import Binning
 from sinobench.tomography.geometry import Geometry
@@ -35,11 +35,11 @@ SLABS_BEYOND = 16  # of the attenuation image, at each end of the slices
 
 def corrected(data: RawData, role: str, path: Path) -> RawData:
     """Apply a file whose `role` is a key of `CONVERTERS`. It may overwrite the data's arrays."""
-    if role == "attenuation" and is_image_file(path):
-        data = replace(data, files=(*data.files, *files_of(path, "ct")))
-        return with_attenuation_image(data, read_image_file(path, "ct"))
+    if role == "attenuation" and is_gate_image(path):
+        data = replace(data, files=(*data.files, *gate_image_files(path, "ct")))
+        return with_attenuation_image(data, read_any_image(path, "ct"))
     if path.suffix.lower() != ".npy":
-        image = "a NIfTI or .hv image, " if role == "attenuation" else ""
+        image = "a NIfTI, .mhd or .hv image, " if role == "attenuation" else ""
         raise InputError(f"the {role} must be {image}a .npy stack, or a .hs file beside .hs data")
     stack, flat, cells = read_stack(path), data.rebinned, data.volumetric
     target = cells if cells and stack.ndim == 5 else flat

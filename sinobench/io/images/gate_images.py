@@ -23,10 +23,15 @@ def gate_image_files(path: Path, role: str = "pet") -> tuple[Path, ...]:
     return (path,)
 
 
+def read_any_image(path: Path, role: str) -> GridImage:
+    """Read a NIfTI, Interfile or MetaImage image."""
+    return read_metaimage(path, role) if is_metaimage(path) else read_image_file(path, role)
+
+
 def read_gate_image(path: Path, role: str, centred: bool = False) -> GridImage:
     """Read an image. If `centred`, put its middle on the origin, as GATE does by default."""
     with naming(path):
-        image = read_metaimage(path, role) if is_metaimage(path) else read_image_file(path, role)
+        image = read_any_image(path, role)
     return moved(image, centring_mm(image.grid)) if centred else image
 
 
