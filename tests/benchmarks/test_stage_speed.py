@@ -11,6 +11,7 @@ from sinobench.metrics import STANDARD_METRICS
 from sinobench.plugin.apply import apply_method
 from sinobench.plugin.registry import Registry
 from sinobench_datasets.phantoms import PHANTOMS
+from sinobench_learned.sd_control.method import _sample
 from sinobench_learned.sd_control.recipes import compact_3d
 from sinobench_learned.unrolled.recipes import standard_3d
 
@@ -91,7 +92,6 @@ def test_sampling(measure, device, plain):
     scan, choice = acquisition("gap60", device).scan, REGISTRY.method("sd-control")
     model = resolve(choice.method.loader)(device)
     frame = model.frame(scan)
-    model.frame = lambda scan: frame
 
     def plain_loop():
         condition = frame.condition
@@ -104,7 +104,7 @@ def test_sampling(measure, device, plain):
         return frame.decode(x)
 
     def ours():
-        return resolve(choice.method.function)(scan, model).values
+        return _sample(model, frame, scan.seeds, model.config["steps"], model.config["samples"])
 
     name, function = ("plain diffusers loop", plain_loop) if plain else ("sinobench", ours)
     assert measure(f"Sampling, a slice, {device.type}", name, function, 16, 2).isfinite().all()
