@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 from dataclasses import replace
+from importlib import import_module
 from types import SimpleNamespace
 
 import pytest
@@ -14,8 +15,6 @@ from safetensors.torch import load_file
 import sinobench
 from sinobench.contract.method import resolve
 from sinobench.plugin.registry import Registry
-from sinobench_learned.training import loop
-from sinobench_learned.training.loader import Loader
 from sinobench_learned.training.state import STATE_FILE
 
 SMALL = "unrolled:stages=2,width=8"
@@ -88,16 +87,23 @@ def test_a_killed_training_resumes_to_the_same_weights(cli, arguments, tmp_path,
 
 
 @pytest.fixture
-def before_each_step(monkeypatch):
+def loop():
+    """The module that `train` will use. A registry may import a plugin anew, so one comes first."""
+    Registry()
+    return import_module("sinobench_learned.training.loop")
+
+
+@pytest.fixture
+def before_each_step(monkeypatch, loop):
     """Calls a function with the number of the step that is about to be taken."""
 
-    def install(function, steps=Loader.steps):
+    def install(function, steps=loop.Loader.steps):
         def batches(loader, start):
             for step, batch in enumerate(steps(loader, start), start + 1):
                 function(step)
                 yield batch
 
-        monkeypatch.setattr(Loader, "steps", batches)
+        monkeypatch.setattr(loop.Loader, "steps", batches)
 
     return install
 
@@ -126,7 +132,7 @@ def test_ctrl_c_saves_its_step_and_a_second_stops_at_once(
 @pytest.mark.parametrize(("save_seconds", "saved"), [(1, [3, 6, 9, 12]), (40, [3, 11, 12])])
 @pytest.mark.slow
 def test_slow_saves_are_spaced_out(
-    cli, arguments, monkeypatch, before_each_step, save_seconds, saved
+    cli, arguments, monkeypatch, before_each_step, save_seconds, saved, loop
 ):
     clock, steps = [0], []
 
