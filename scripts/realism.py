@@ -71,10 +71,8 @@ def hot_spots(images: np.ndarray, slice_mm: float) -> Figures:
     diameters, ratios = [], []
     for peak in peaks:
         corner = np.maximum(peak - 10, 0)
-        box, centre = (
-            images[tuple(map(slice, corner, peak + 11, strict=True))],
-            tuple(peak - corner),
-        )
+        box = images[tuple(map(slice, corner, peak + 11, strict=True))]
+        centre = tuple(peak - corner)
         labels, _ = ndimage.label(box > box[centre] / 2)
         spot = box[labels == labels[centre]]
         if spot.max() == box[centre]:

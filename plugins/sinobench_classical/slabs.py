@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Concatenate, ParamSpec
+from typing import Concatenate
 
 import sinobench
 from sinobench_classical import REACH
 
 SLICES = {"cpu": 64, "cuda": 256}  # in a slab, with its margins
-
-P = ParamSpec("P")
 
 
 def in_slabs[**P](

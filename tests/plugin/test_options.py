@@ -18,8 +18,9 @@ def method(
     anything=None,
     folder=Path(),
     mode: Literal[1, 2] = 1,
-    sizes: list[int] = (),
-    unresolved: Decimal = 1.0,
+    sizes: "list[int]" = (),  # noqa: UP037
+    unresolved: "Decimal" = 1.0,  # noqa: UP037
+    deferred: Decimal = 1.0,
     partly_unresolved: list[Decimal] | None = 1.0,
     error: InputError = None,
 ):
@@ -58,6 +59,7 @@ def test_specs(spec, options):
         ("mode=2", 2),
         ("sizes=[1,2]", [1, 2]),
         ("unresolved=0.5", 0.5),
+        ("deferred=0.5", 0.5),
         ("partly_unresolved=0.5", 0.5),
     ],
 )
